@@ -1,0 +1,2 @@
+class UserError(Exception):
+    """A fault in the input, the options or the setup. The message names the cause and the next step."""

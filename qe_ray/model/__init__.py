@@ -1,0 +1,1 @@
+"""From a checkpoint to scores on one device. Nothing here imports Ray or Arrow."""

@@ -1,0 +1,50 @@
+"""What this process may compute on."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from qe_ray.errors import UserError
+
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL, ROCm
+
+
+def gpu_count() -> int:
+    """Obeys CUDA_VISIBLE_DEVICES. Imports torch only where a driver is present."""
+    if sys.platform != "win32" and not any(Path(driver).exists() for driver in _GPU_DRIVERS):
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def cpu_count() -> int:
+    """The CPUs of the process's affinity, within its Slurm allocation and its container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allocated = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    quota_file = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = quota_file.read_text().split() if quota_file.exists() else ("max", "1")
+    return min(count, int(allocated or count), count if quota == "max" else -(-int(quota) // int(period)))
+
+
+def local_device(requested: str) -> str:
+    if requested == "cpu":
+        return "cpu"
+    if gpu_count():
+        return "cuda"
+    if requested == "cuda":
+        raise UserError(
+            "--device cuda was asked for, but torch sees no GPU on this machine. "
+            "Use --device cpu, or --address to run on a cluster that has one."
+        )
+    return "cpu"
+
+
+def device_name(device: str) -> str:
+    import torch
+
+    if device == "cuda" and torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {torch.get_num_threads()} threads"

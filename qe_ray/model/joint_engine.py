@@ -1,0 +1,73 @@
+"""COMETKiwi and xCOMET: the texts of a row go through the encoder as one sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qe_ray.model.engine import Prediction, Texts
+from qe_ray.model.network import Network
+from qe_ray.model.packing import Batch
+from qe_ray.model.settings import XCOMET
+from qe_ray.model.spans import Span, decode_spans, mqm_score
+from qe_ray.model.tokens import JointRow, Tokeniser, one_ahead
+
+_CHUNK_ROWS = 1024
+
+# unbabel-comet's weights for the passes with the source, the reference and both, by their number.
+_SPAN_SHARES = {1: [1.0], 3: [0.1667, 0.3333, 0.5]}
+_XCOMET_SHARES = {1: [0.78], 3: [0.12, 0.33, 0.33]}
+_MQM_SHARE = 0.22
+
+
+class JointEngine:
+    def __init__(self, network: Network, tokeniser: Tokeniser) -> None:
+        self.network, self.tokeniser = network, tokeniser
+
+    @torch.inference_mode()
+    def predict(self, texts: Texts) -> Prediction:
+        chunks = [texts.rows(at, at + _CHUNK_ROWS) for at in range(0, len(texts.sources), _CHUNK_ROWS)]
+        prepared = one_ahead(self.tokeniser.joint_rows, chunks)
+        return Prediction.join([self._predict(*chunk) for chunk in zip(chunks, prepared, strict=True)])
+
+    def _predict(self, texts: Texts, rows: list[JointRow]) -> Prediction:
+        sequences = [sequence for row in rows for sequence in row.sequences]
+        batches = self.network.encoder.map(sequences, self._forward)
+        order = np.concatenate([indices for indices, _ in batches])
+        scores = np.empty(len(sequences))
+        scores[order] = torch.cat([result[0] for _, result in batches]).cpu().numpy()
+        passes = scores.reshape(len(rows), -1)
+        prediction = Prediction(
+            passes.mean(1), np.array([row.truncated for row in rows]), sum(map(len, sequences))
+        )
+        if self.network.span_head:
+            packed = torch.cat([result[1] for _, result in batches if result[1] is not None]).cpu().numpy()
+            pieces = np.split(packed, np.cumsum([len(sequences[index]) for index in order])[:-1])
+            spans = self._spans(texts.translations, rows, [pieces[at] for at in np.argsort(order)])
+            prediction.extras["error_spans"] = spans
+            if self.network.settings.family == XCOMET:
+                mqm = prediction.extras["mqm_score"] = [mqm_score(found) for found in spans]
+                regression = np.minimum(passes, 1) @ _XCOMET_SHARES[passes.shape[1]]
+                prediction.scores = regression + _MQM_SHARE * np.array(mqm)
+        return prediction
+
+    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        encoded = self.network.encode(batch)
+        return self.network.estimate(encoded.sentences), encoded.span_probabilities
+
+    def _spans(
+        self, translations: Sequence[str], rows: list[JointRow], probabilities: list[np.ndarray]
+    ) -> list[list[Span]]:
+        shares, found = _SPAN_SHARES[len(rows[0].sequences)], []
+        remaining = iter(probabilities)
+        for text, row in zip(translations, rows, strict=True):
+            ids, _, offsets = row.translation
+            assert offsets is not None
+            pad = self.network.settings.encoder.pad_id
+            seen = [offset for token, offset in zip(ids, offsets, strict=True) if token != pad]
+            mixed = np.sum([share * next(remaining)[: len(seen)] for share in shares], axis=0)
+            found.append(decode_spans(text, seen, mixed, self.network.settings.span_labels))
+        return found

@@ -1,0 +1,99 @@
+"""The encoder with what COMET puts on top of it: the layer mix, pooling and the heads, all in fp32."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from qe_ray.model.encoder import Encoder
+from qe_ray.model.kernels import Kernels
+from qe_ray.model.layout import MIX_GAMMA, SPAN_HEAD, head_names, mix_names
+from qe_ray.model.packing import Batch
+from qe_ray.model.settings import COSINE, Settings
+from qe_ray.model.weights import Weights
+
+_ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
+    "Tanh": torch.tanh,
+    "Sigmoid": torch.sigmoid,
+    None: lambda values: values,
+}
+
+
+class Encoded(NamedTuple):
+    sentences: Tensor  # (sequences, hidden)
+    span_probabilities: Tensor | None  # (tokens, labels)
+
+
+class Network:
+    def __init__(
+        self, settings: Settings, weights: Weights, kernels: Kernels, batch_tokens: int | None
+    ) -> None:
+        def affine(name: str) -> tuple[Tensor, ...]:
+            stored = (weights[f"{name}.{part}"] for part in ("weight", "bias"))
+            return tuple(tensor.to(kernels.device, torch.float32, copy=True) for tensor in stored)
+
+        self.settings = settings
+        self.shares = _layer_shares(settings, weights)
+        self.normalise = settings.layer == "mix" and settings.mix_norm
+        self.depth = max([*self.shares, settings.span_layer or 0])
+        self.encoder = Encoder(settings, weights, kernels, self.depth, batch_tokens)
+        self.head = [] if settings.family == COSINE else [affine(name) for name in head_names(settings)]
+        self.span_head = affine(SPAN_HEAD) if settings.span_labels else None
+
+    def encode(self, batch: Batch) -> Encoded:
+        settings = self.settings
+        pool_first = settings.pool == "cls"
+        # The top layer can skip all other tokens unless its statistics or its error spans are needed.
+        short_top = pool_first and not self.normalise and self.depth not in (0, settings.span_layer)
+        mixed, spans = None, None
+        for number, hidden in enumerate(self.encoder.layers(batch, short_top)):
+            if self.span_head and number == settings.span_layer:
+                spans = functional.linear(hidden, *self.span_head).softmax(1)
+            if number not in self.shares:
+                continue
+            if self.normalise:
+                hidden = _standardise(hidden, batch)
+            if pool_first and not (short_top and number == self.depth):
+                hidden = batch.firsts(hidden)
+            share = self.shares[number]
+            mixed = hidden * share if mixed is None else mixed.add_(hidden, alpha=share)
+        assert mixed is not None
+        if pool_first:
+            return Encoded(mixed, spans)
+        if settings.family != COSINE:  # COMET zeroes a literal <pad> in the text, yet counts it
+            mixed *= (batch.ids != settings.encoder.pad_id)[:, None]
+        return Encoded(batch.means(mixed), spans)
+
+    def estimate(self, features: Tensor) -> Tensor:
+        for layer in self.head[:-1]:
+            features = _ACTIVATIONS[self.settings.activation](functional.linear(features, *layer))
+        return _ACTIVATIONS[self.settings.final_activation](functional.linear(features, *self.head[-1]))[:, 0]
+
+
+def _layer_shares(settings: Settings, weights: Weights) -> dict[int, float]:
+    """The weight of each layer that has one."""
+    if isinstance(settings.layer, int):
+        return {settings.layer: 1.0}
+    logits = torch.cat([weights[name].float() for name in mix_names(settings)])
+    shares = _sparsemax(logits) if settings.mix == "sparsemax" else logits.softmax(0)
+    gamma = weights[MIX_GAMMA].item()
+    return {number: gamma * share for number, share in enumerate(shares.tolist()) if share != 0}
+
+
+def _sparsemax(logits: Tensor) -> Tensor:
+    """The nearest point of the simplex (Martins and Astudillo, 2016)."""
+    descending = logits.sort(descending=True).values
+    thresholds = (descending.cumsum(0) - 1) / torch.arange(1, len(logits) + 1)
+    return (logits - thresholds.max()).clamp(min=0)
+
+
+def _standardise(hidden: Tensor, batch: Batch) -> Tensor:
+    """COMET's `layer_norm`: one mean and variance over all the values of a sequence."""
+    mean = batch.means(hidden.mean(1, keepdim=True))
+    centred = hidden - mean[batch.owner]
+    variance = batch.means(torch.linalg.vector_norm(centred, dim=1, keepdim=True).square() / hidden.shape[1])
+    return centred.mul_((variance + 1e-12).rsqrt()[batch.owner])

@@ -1,0 +1,63 @@
+"""The choices and limits that Python and the command line share. Imports nothing heavy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from qe_ray.errors import UserError
+
+COMETKIWI_22 = "Unbabel/wmt22-cometkiwi-da"
+OPEN_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+DEVICES = ("auto", "cpu", "cuda")
+PRECISIONS = ("fp32", "fp16", "bf16")
+ENGINES = ("fast", "comet")
+ON_ERROR = ("stop", "skip")
+
+MAX_SEGMENT_BYTES = 1_000_000
+
+
+def choose(name: str, value: str, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise UserError(f"The {name} {value!r} is unknown. Choose one of: {', '.join(choices)}.")
+    return value
+
+
+@dataclass(frozen=True)
+class Options:
+    @classmethod
+    def take(cls, given: dict[str, Any]) -> Self:
+        """Removes this class's fields from a function's keyword arguments."""
+        return cls(**{f.name: given.pop(f.name) for f in fields(cls) if f.name in given})
+
+
+@dataclass(frozen=True)
+class ReadOptions(Options):
+    encoding: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the table's
+    src_lang: str | None = None
+    tgt_lang: str | None = None
+
+
+@dataclass(frozen=True)
+class ScoreOptions(Options):
+    model: str | os.PathLike[str] = COMETKIWI_22
+    engine: str | Callable[..., Any] = "fast"
+    device: str = "auto"
+    precision: str | None = None  # fp32 on a CPU, fp16 on a GPU
+    use_reference: bool = False
+    batch_tokens: int | None = None
+    actors: int | None = None
+    address: str | None = None
+    gpu_wait: float = 900
+    on_error: str = "stop"
+
+    def __post_init__(self) -> None:
+        choose("device", self.device, DEVICES)
+        choose("--on-error", self.on_error, ON_ERROR)
+        for name in ("actors", "batch_tokens"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise UserError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")

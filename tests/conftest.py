@@ -1,0 +1,93 @@
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# Ray reads these on import. The home folder's file stops its probes of cloud metadata addresses.
+_HOME = Path(tempfile.mkdtemp(prefix="qe-home-"))
+(_HOME / "ray_bootstrap_config.yaml").write_text("{}")
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+os.environ.pop("RAY_ADDRESS", None)
+os.environ.update(
+    HOME=str(_HOME),
+    XDG_CACHE_HOME=str(_HOME / ".cache"),
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="",
+    AWS_EC2_METADATA_DISABLED="true",
+    PYTHONPATH=str(Path(__file__).parents[1]),  # Ray's workers import the tests' engines
+)
+
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public test data is not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def comet():
+    """The oracle. CI must have it; elsewhere Python may be too new for it."""
+    from qe_ray.model.comet_engine import quiet_lightning
+    from qe_ray.model.recipe import has_comet
+
+    if not has_comet() and not os.environ.get("CI"):
+        pytest.skip("unbabel-comet is not installed")
+    with quiet_lightning():
+        import comet
+
+    return comet
+
+
+@pytest.fixture(scope="session")
+def small_encoder(tmp_path_factory):
+    """A tiny encoder's files, with a tokenizer of single characters that needs no download."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    from benchmarks.stand_ins import SAMPLE, write_encoder
+
+    special = ["<s>", "<pad>", "</s>", "<unk>"]
+    characters = sorted(set((SAMPLE / "train.jsonl").read_text("utf-8") + "▁0123456789"))
+    tokenizer = Tokenizer(models.Unigram([(piece, -1.0) for piece in special + characters], unk_id=3))
+    tokenizer.add_special_tokens(special)
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    folder = tmp_path_factory.mktemp("encoder")
+    tokenizer.save(str(folder / "built.json"))
+    return write_encoder(folder, "tiny", folder / "built.json")
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, small_encoder):
+    """A tiny stand-in for COMETKiwi."""
+    from benchmarks.stand_ins import build_plain
+
+    return build_plain(tmp_path_factory.mktemp("model"), small_encoder)
+
+
+@pytest.fixture(scope="session")
+def other_model(tmp_path_factory, small_encoder):
+    from benchmarks.stand_ins import build_plain
+
+    return build_plain(tmp_path_factory.mktemp("other-model"), small_encoder, seed=1)
+
+
+@pytest.fixture(scope="session")
+def sample():
+    from benchmarks.stand_ins import SAMPLE
+
+    return SAMPLE
+
+
+@pytest.fixture(scope="session")
+def dev_rows(sample):
+    return [json.loads(line) for line in (sample / "dev.jsonl").read_text("utf-8").splitlines()]

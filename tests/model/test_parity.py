@@ -1,0 +1,157 @@
+"""The fast engine against unbabel-comet's own loader and `predict`, on stand-ins that its classes build."""
+
+import numpy as np
+import pytest
+
+from benchmarks.stand_ins import build_with_comet, write_encoder
+from qe_ray.model.comet_engine import quiet_lightning
+from qe_ray.model.scorer import Scorer
+
+LONG = "Der schnelle braune Fuchs springt über den faulen Hund. " * 60
+HARD = [
+    ("", ""),
+    ("A source without a translation.", ""),
+    ("", "Eine Übersetzung ohne Quelle."),
+    ("The weather is fine 🌞 today.", "今天天气很好 🌞👩‍👩‍👧，我们去公园吧。"),
+    ("Short.", LONG),
+    (LONG, "Kurz."),
+    (LONG, LONG),
+    (LONG[:1100], LONG[:1200]),
+    ("a </s> b <s> c", "x </s></s> y <mask> z <unk>"),
+    ("  spaces\tand\nbreaks ", "\ufeffＦｕｌｌ　width…"),
+    ("a <pad> b", "<pad>x <pad><pad> y"),
+    ("<pad>" * 30 + LONG, "<pad>"),
+]
+VARIANTS = {
+    "cometkiwi": ("cometkiwi", {}),
+    "cometkiwi-layer-norm": ("cometkiwi", {"layer_norm": True}),
+    "one-layer": ("cometkiwi", {"sent_layer": 2, "final_activation": "Sigmoid"}),
+    "unite": ("cometkiwi", {"input_segments": ["mt", "src", "ref"]}),
+    "cometkiwi-xl": ("cometkiwi-xl", {}),
+    "xcomet": ("xcomet", {}),
+    "comet-qe": ("comet-qe", {}),
+    "comet-qe-cls": ("comet-qe", {"pool": "cls", "layer_norm": False}),
+    "comet-da": ("comet-da", {}),
+}
+
+
+@pytest.fixture(scope="module")
+def built(comet, tmp_path_factory):
+    encoder, folders = write_encoder(tmp_path_factory.mktemp("xlmr"), "tiny"), {}
+
+    def build(variant):
+        if variant not in folders:
+            family, changes = VARIANTS[variant]
+            folders[variant] = build_with_comet(tmp_path_factory.mktemp(variant), encoder, family, **changes)
+        return folders[variant]
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def pairs(dev_rows):
+    return HARD + [(row["src_text"], row["tgt_text"]) for row in dev_rows[::2]]
+
+
+def columns(pairs, with_reference):
+    sources, translations = map(list, zip(*pairs, strict=True))
+    return [sources, translations] + [translations[3:] + translations[:3]] * with_reference
+
+
+def oracle(comet, folder, texts):
+    samples = [dict(zip(("src", "mt", "ref"), row, strict=False)) for row in zip(*texts, strict=True)]
+    with quiet_lightning():
+        model = comet.load_from_checkpoint(folder / "checkpoints" / "model.ckpt")
+        return model.predict(samples, gpus=0, progress_bar=False)
+
+
+@pytest.mark.parametrize(
+    ("variant", "with_reference"),
+    [(name, name in ("unite", "comet-da")) for name in VARIANTS if name != "xcomet"],
+)
+def test_scores_match(comet, built, pairs, variant, with_reference):
+    texts = columns(pairs, with_reference)
+    expected = np.array(oracle(comet, built(variant), texts).scores)
+    assert expected.std() > 0.02
+    np.testing.assert_allclose(
+        Scorer(built(variant), device="cpu").score(*texts), expected, rtol=0, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("with_reference", [False, True])
+def test_xcomet_spans_match(comet, built, pairs, with_reference):
+    # After a literal <pad>, unbabel-comet reads its labels off the wrong tokens, or fails.
+    texts = columns([pair for pair in pairs if "<pad>" not in pair[1]], with_reference)
+    expected = oracle(comet, built("xcomet"), texts)
+    found = Scorer(built("xcomet"), device="cpu").predict(*texts)
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=0, atol=1e-5)
+    np.testing.assert_allclose(found.extras["mqm_score"], expected.metadata.mqm_scores, atol=1e-6)
+    assert len(set(found.extras["mqm_score"])) > 3
+    for text, ours, theirs in zip(
+        texts[1], found.extras["error_spans"], expected.metadata.error_spans, strict=True
+    ):
+        for span, other in zip(ours, theirs, strict=True):
+            assert span == other | {
+                "text": text[span["start"] : span["end"]],
+                "confidence": pytest.approx(other["confidence"], abs=1e-5),
+            }
+
+
+@pytest.mark.parametrize("variant", ["cometkiwi", "xcomet", "comet-da"])
+def test_comet_engine_agrees(built, pairs, variant):
+    texts = columns([pair for pair in pairs if "<pad>" not in pair[1]], variant == "comet-da")
+    fast, slow = (
+        Scorer(built(variant), device="cpu", engine=name).predict(*texts) for name in ("fast", "comet")
+    )
+    np.testing.assert_allclose(slow.scores, fast.scores, rtol=0, atol=1e-5)
+    assert slow.truncated.tolist() == fast.truncated.tolist()
+    assert slow.extras.keys() == fast.extras.keys()
+
+
+@pytest.mark.parametrize("variant", ["cometkiwi", "cometkiwi-layer-norm"])
+def test_batch_size_and_order_do_not_matter(built, pairs, variant):
+    texts = columns(pairs, False)
+    expected = Scorer(built(variant), device="cpu").score(*texts)
+    for batch_tokens in (1, 300, 100_000):
+        scorer = Scorer(built(variant), device="cpu", batch_tokens=batch_tokens)
+        backwards = scorer.score(*(column[::-1] for column in texts))
+        np.testing.assert_allclose(backwards[::-1], expected, rtol=0, atol=1e-5)
+
+
+def test_truncation_is_reported(built):
+    found = Scorer(built("cometkiwi"), device="cpu").predict(*columns(HARD, False))
+    assert np.flatnonzero(found.truncated).tolist() == [4, 5, 6, 7, 11]
+
+
+def test_mbr_utilities_match_all_pairs(comet, built, dev_rows):
+    source, candidates = dev_rows[0]["src_text"], [row["tgt_text"] for row in dev_rows[:5]]
+    texts = [[source] * 25, [mt for mt in candidates for _ in candidates], candidates * 5]
+    engine = Scorer(built("comet-da"), device="cpu").engine
+    (found,) = engine.utilities([(source, candidates)])
+    np.testing.assert_allclose(
+        found.ravel(), oracle(comet, built("comet-da"), texts).scores, rtol=0, atol=1e-5
+    )
+    once = engine.tokeniser.sides([source, *candidates]).values()
+    assert engine.network.encoder.tokens_seen == sum(len(side.ids) for side in once)
+
+
+def test_open_model_matches_transformers(comet, pairs):
+    import torch
+    from transformers import AutoModel, PreTrainedTokenizerFast
+
+    from qe_ray.options import OPEN_MODEL
+
+    scorer = Scorer(OPEN_MODEL, device="cpu")
+    folder = scorer.recipe.checkpoint.tokenizer_path.parent
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), pad_token="<pad>")
+    bert = AutoModel.from_pretrained(folder)
+
+    @torch.no_grad()
+    def embed(texts):
+        batch = tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt")
+        mask = batch["attention_mask"][..., None]
+        return (bert(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)
+
+    texts = columns(pairs[:20], False)
+    expected = torch.cosine_similarity(*map(embed, texts)).numpy()
+    np.testing.assert_allclose(scorer.score(*texts), expected, rtol=0, atol=1e-5)
