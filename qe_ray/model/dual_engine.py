@@ -55,7 +55,7 @@ class DualEngine:
         for sides in one_ahead(self.tokeniser.sides, chunks):
             sequences = [side.ids for side in sides.values()]
             for indices, found in network.encoder.map(sequences, lambda b: network.encode(b).sentences):
-                order.append(indices + len(truncated))
+                order.append(np.add(indices, len(truncated)))
                 vectors.append(found)
             truncated += [side.truncated for side in sides.values()]
         return torch.cat(vectors)[np.argsort(np.concatenate(order))], np.array(truncated)

@@ -6,15 +6,15 @@ fp32, which more than halves the drift of bf16.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qe_ray.model.kernels import Kernels, Linear
+from qe_ray.model.kernels import AVX2_TILE, Kernels, Linear
 from qe_ray.model.layout import block_names, embedding_name, outer_norm_name
 from qe_ray.model.packing import Batch, Tokens
 from qe_ray.model.settings import Settings
@@ -23,7 +23,7 @@ from qe_ray.model.weights import Weights
 T = TypeVar("T")
 
 # Tokens in a batch: enough to fill the products, few enough to stay in a processor's cache.
-BATCH_TOKENS = {"cpu": 2048, "cuda": 32768}
+BATCH_TOKENS = {"cpu": 8 * AVX2_TILE, "cuda": 32768}
 
 
 class Block:
@@ -40,10 +40,10 @@ class Block:
     def __call__(self, hidden: Tensor, batch: Batch, firsts_only: bool) -> Tensor:
         pre_norm = self.shape.pre_norm
         qkv = self.qkv(self.attention_norm(hidden) if pre_norm else hidden)
-        attended = self.kernels.attend(qkv.unflatten(1, (3, self.shape.heads, -1)), batch)
+        attended = self.kernels.attend(qkv[: len(batch.ids)].unflatten(1, (3, self.shape.heads, -1)), batch)
         if firsts_only:
-            hidden, attended = batch.firsts(hidden), batch.firsts(attended)
-        hidden = _add(self.attention_out(attended), hidden)
+            hidden, attended = self.kernels.pad(batch.firsts(hidden)), batch.firsts(attended)
+        hidden = _add(self.attention_out(self.kernels.pad(attended)), hidden)
         if pre_norm:
             return _add(self.down(self.up(self.feed_forward_norm(hidden))), hidden)
         hidden = self.attention_norm(hidden)
@@ -60,7 +60,7 @@ class Encoder:
     ) -> None:
         """`depth` is the last layer that anything reads; those above it are not even loaded."""
         load = _Loader(settings, weights, kernels)
-        self.shape, self.device = settings.encoder, kernels.device
+        self.shape, self.kernels, self.device = settings.encoder, kernels, kernels.device
         self.batch_tokens = batch_tokens or BATCH_TOKENS[self.device.type]
         self.tokens_seen = 0
         self.words = load.stored(embedding_name("word"))  # on a CPU, only the rows in use are read
@@ -79,31 +79,34 @@ class Encoder:
         if not self.shape.pre_norm:
             hidden = self.outer_norm(hidden)
         yield hidden
+        hidden = self.kernels.pad(hidden)
         for number, block in enumerate(self.blocks, 1):
-            hidden = block(hidden, batch, firsts_only and number == len(self.blocks))
-            yield self.outer_norm(hidden) if self.shape.pre_norm and number == self.shape.layers else hidden
+            short = firsts_only and number == len(self.blocks)
+            hidden = block(hidden, batch, short)
+            rows = hidden[: len(batch.bounds) - 1 if short else len(batch.ids)]
+            yield self.outer_norm(rows) if self.shape.pre_norm and number == self.shape.layers else rows
 
-    def map(self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> list[tuple[np.ndarray, T]]:
+    def map(self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> list[tuple[list[int], T]]:
         """Runs `compute` on batches, longest first. Gives each result with its sequences' indices."""
-        lengths = np.array([len(sequence) for sequence in sequences], np.int64)
-        order = np.argsort(-lengths, kind="stable")
-        ends = np.cumsum(lengths[order])
+        lengths = [len(sequence) for sequence in sequences]
+        waiting = sorted(range(len(sequences)), key=lengths.__getitem__)
         pad_id = None if self.shape.kind == "bert" else self.shape.pad_id
-        results, start = [], 0
-        while start < len(order):
-            done = int(ends[start - 1]) if start else 0
-            stop = max(start + 1, int(np.searchsorted(ends, done + self.batch_tokens, "right")))
-            indices = order[start:stop]
+        results = []
+        while waiting:
+            indices = [waiting.pop()]
+            tokens = lengths[indices[0]]
+            while fitting := bisect_right(waiting, self.batch_tokens - tokens, key=lengths.__getitem__):
+                indices.append(waiting.pop(fitting - 1))
+                tokens += lengths[indices[-1]]
             try:
                 batch = Batch.pack([sequences[index] for index in indices], self.device, pad_id)
                 results.append((indices, compute(batch)))
+                self.tokens_seen += tokens
             except (torch.OutOfMemoryError, MemoryError):
                 if len(indices) == 1:
                     raise
-                self.batch_tokens = int(ends[stop - 1] - done) // 2
-            else:
-                self.tokens_seen += int(ends[stop - 1] - done)
-                start = stop
+                self.batch_tokens = tokens // 2
+                waiting = sorted(waiting + indices, key=lengths.__getitem__)
         return results
 
 

@@ -15,10 +15,18 @@ Linear = Callable[[Tensor], Tensor]
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
+# With AVX2, oneDNN's 1x1 convolution is a fifth faster than its matrix product. It repacks the weights
+# whenever the image's width changes, so rows go in as images of one width.
+AVX2_TILE = 192
+
 
 def has_onednn() -> bool:
     x86 = platform.machine().lower() in ("x86_64", "amd64")
     return x86 and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+
+
+def has_avx2_only() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 def cpu_multiplies(dtype: torch.dtype) -> bool:
@@ -38,6 +46,7 @@ class Kernels:
         # arithmetic many times faster than torch's fallback.
         self.product_dtype = torch.float32 if on_cpu and not cpu_multiplies(self.dtype) else self.dtype
         self.onednn = on_cpu and has_onednn()
+        self.tiled = self.onednn and has_avx2_only() and self.product_dtype == torch.float32
         self.attend = attend_by_length
         if not on_cpu and self.dtype != torch.float32 and _flash_attention_agrees(self.device, self.dtype):
             self.attend = attend_flash
@@ -45,20 +54,40 @@ class Kernels:
     def operand(self, values: Tensor) -> Tensor:
         return values.to(self.dtype).to(self.product_dtype)
 
+    def pad(self, rows: Tensor) -> Tensor:
+        """Adds the rows of zeros that linear layers need."""
+        missing = -len(rows) % AVX2_TILE if self.tiled else 0
+        return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
+
     def linear(self, weights: list[Tensor], biases: list[Tensor], gelu: bool = False) -> Linear:
         """One product for the stacked layers."""
         weight, bias = (self._stack(parts) for parts in (weights, biases))
-        if self.onednn:
+        if self.onednn and not self.tiled:
             packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
             fused = ("gelu", [], "none") if gelu else ("none", [], "")
             return lambda x: torch.ops.mkldnn._linear_pointwise(self.operand(x), packed, bias, *fused)
+        product = _convolution(weight, bias) if self.tiled else lambda x: functional.linear(x, weight, bias)
         if gelu:
-            return lambda x: functional.gelu(functional.linear(self.operand(x), weight, bias))
-        return lambda x: functional.linear(self.operand(x), weight, bias)
+            return lambda x: torch.ops.aten.gelu_(product(self.operand(x)))
+        return lambda x: product(self.operand(x))
 
     def _stack(self, parts: list[Tensor]) -> Tensor:
         moved = [self.operand(part.to(self.device)).contiguous() for part in parts]
         return torch.cat(moved) if len(moved) > 1 else moved[0]
+
+
+def _convolution(weight: Tensor, bias: Tensor) -> Linear:
+    geometry, width = ([0, 0], [1, 1], [1, 1], 1), weight.shape[1]
+    packed = torch.ops.mkldnn._reorder_convolution_weight(
+        weight[..., None, None], *geometry, [8, width, 1, AVX2_TILE]
+    )
+
+    def product(x: Tensor) -> Tensor:
+        images = x.view(-1, 1, AVX2_TILE, width).permute(0, 3, 1, 2)
+        result = torch.ops.mkldnn._convolution_pointwise(images, packed, bias, *geometry, "none", [], "")
+        return result.permute(0, 2, 3, 1).reshape(len(x), -1)
+
+    return product
 
 
 def attend_by_length(qkv: Tensor, batch: Batch) -> Tensor:
