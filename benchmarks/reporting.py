@@ -11,9 +11,7 @@ from qe_ray.formatting import text_table
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
-    arguments = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawTextHelpFormatter
-    )
+    arguments = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     arguments.add_argument("--data", nargs="+", type=Path, required=True, help="Parquet or JSONL tables")
     arguments.add_argument("--json", type=Path, help="also write the rows to this file")
     return arguments

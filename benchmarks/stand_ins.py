@@ -14,11 +14,9 @@ from typing import Any
 import torch
 import yaml
 
-import qe_ray
 from qe_ray.model.layout import weight_shapes
 from qe_ray.model.settings import COMET_DEFAULTS, REFERENCELESS, REGRESSION, UNIFIED, XCOMET, Settings
-
-SAMPLE = Path(qe_ray.__file__).parent / "sample"
+from qe_ray.options import SAMPLE
 
 _KIWI = {"input_segments": ["mt", "src"], "layer_norm": False, "layer_transformation": "sparsemax"}
 _XL = {"encoder_model": "XLM-RoBERTa-XL"}
@@ -57,9 +55,7 @@ def write_encoder(folder: Path, size: str, tokenizer: Path | None = None) -> Pat
     return folder
 
 
-def build_plain(
-    folder: Path, encoder: Path, family: str = "cometkiwi", seed: int = 0, **changes: Any
-) -> Path:
+def build_plain(folder: Path, encoder: Path, family: str = "cometkiwi", seed: int = 0, **changes: Any) -> Path:
     """Random weights from the settings alone, for machines without unbabel-comet."""
     config = json.loads((encoder / "config.json").read_text())
     identifier, arguments = _arguments(family, str(encoder), config, changes)
@@ -133,11 +129,7 @@ def _spread(model: Any) -> None:
 def _save(folder: Path, identifier: str, arguments: dict[str, Any], state: dict[str, torch.Tensor]) -> Path:
     (folder / "checkpoints").mkdir(parents=True, exist_ok=True)
     extra = {"encoder.model.embeddings.position_ids": torch.arange(514)[None]}
-    saved = {
-        "state_dict": dict(state) | extra,
-        "hyper_parameters": arguments,
-        "pytorch-lightning_version": "2.2.0",
-    }
+    saved = {"state_dict": dict(state) | extra, "hyper_parameters": arguments, "pytorch-lightning_version": "2.2.0"}
     torch.save(saved, folder / "checkpoints" / "model.ckpt")
     described = arguments | {"class_identifier": identifier}
     if identifier in (UNIFIED, XCOMET):

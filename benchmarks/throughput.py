@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import reporting
-from qe_ray.model.checkpoint import CHECKPOINT, Checkpoint, open_checkpoint
+from qe_ray.model.checkpoint import CHECKPOINT, Checkpoint
 from qe_ray.model.devices import device_name, local_device
 from qe_ray.model.engine import Texts
 from qe_ray.model.recipe import Recipe, has_comet
@@ -75,8 +75,7 @@ def ceiling(recipe: Recipe) -> tuple[float, str]:
     on_gpu, best = recipe.device == "cuda", 0.0
     rows, repeats = (32768, 20) if on_gpu else (1536, 1)
     x, weight = (
-        kernels.operand(torch.randn(n, shape.hidden, device=recipe.device))
-        for n in (rows, shape.intermediate)
+        kernels.operand(torch.randn(n, shape.hidden, device=recipe.device)) for n in (rows, shape.intermediate)
     )
     for product in (kernels.linear([weight], [weight[:, 0]]), lambda x: x @ weight.T):
         for _ in range(8):
@@ -97,9 +96,7 @@ def sample(path: Path, checkpoint: Checkpoint, tokens: int, window: int) -> Text
 
         rows = pyarrow.parquet.read_table(path).to_pylist()
     names = ["src_text", "tgt_text"] + ["ref_text"] * checkpoint.settings.needs_reference
-    distinct = sorted(
-        dict.fromkeys(tuple(row[name] for name in names) for row in rows), key=lambda r: len(r[0])
-    )
+    distinct = sorted(dict.fromkeys(tuple(row[name] for name in names) for row in rows), key=lambda r: len(r[0]))
     mean = count_tokens(checkpoint, Texts(*zip(*distinct, strict=True))) / len(distinct)
     windows = len(distinct) // window
     wanted = max(1, round(tokens / mean / window))
@@ -148,13 +145,9 @@ def measure(recipe: Recipe, data: list[Path], tokens: int, batch_sizes: list[int
         runs, ceilings = defaultdict(list), defaultdict(float)
         for _ in range(rounds):
             for tool, precision, size in turns:
-                peak, device = (
-                    processes["qe-ray", precision].submit(ceiling, with_precision(precision)).result()
-                )
+                peak, device = processes["qe-ray", precision].submit(ceiling, with_precision(precision)).result()
                 ceilings[precision] = max(ceilings[precision], peak)
-                runs[tool, precision, size].append(
-                    processes[tool, precision].submit(timed, texts, size).result()
-                )
+                runs[tool, precision, size].append(processes[tool, precision].submit(timed, texts, size).result())
         seconds = {turn: statistics.median(run[0] for run in found) for turn, found in runs.items()}
         exact = runs["qe-ray", "fp32", None][0][1]
         for (tool, precision, size), taken in seconds.items():
@@ -163,10 +156,7 @@ def measure(recipe: Recipe, data: list[Path], tokens: int, batch_sizes: list[int
             rows.append(
                 {"data": path.stem, "tool": tool, "precision": precision, "batch": size, "pairs": len(scores)}
                 | {"pairs/s": len(scores) / taken, "tokens/s": needed / taken}
-                | {
-                    "ceiling GFLOP/s": ceilings[precision] / 1e9,
-                    "% of ceiling": 100 * flops / ceilings[precision],
-                }
+                | {"ceiling GFLOP/s": ceilings[precision] / 1e9, "% of ceiling": 100 * flops / ceilings[precision]}
                 | {"time / ours": taken / seconds["qe-ray", recipe.precision, None]}
                 | {"max diff": float(np.abs(scores - exact).max())}
                 | {"RMS % of σ": float(100 * np.sqrt(np.mean((scores - exact) ** 2)) / exact.std())}
@@ -192,10 +182,7 @@ def main() -> None:
     device = local_device(args.device)
     tokens, sizes = (2_000_000, [16, 64, 256]) if device == "cuda" else (8000, [8, 16])
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as builder:
-        built = (
-            args.model
-            or builder.submit(stand_in, Path(scratch), args.family, args.size, args.tokenizer).result()
-        )
+        built = args.model or builder.submit(stand_in, Path(scratch), args.family, args.size, args.tokenizer).result()
         builder.shutdown()
         recipe = Recipe.checked(built, "fast", device, args.precision, False, args.batch_tokens)
         sizes = sizes if args.batch_sizes is None else args.batch_sizes

@@ -1,1 +1,61 @@
+"""Fast COMET scoring on Ray, tie calibration and IWSLT 2026 submission files.
+
+Each command is a function of the same name. Names load on first use, since torch, Ray and numba are slow to import.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from qe_ray.errors import MismatchError, UserError
+
+if TYPE_CHECKING:
+    from qe_ray.calibration.calibration import Calibration
+    from qe_ray.commands.calibrate import calibrate
+    from qe_ray.commands.compare import compare
+    from qe_ray.commands.demo import demo
+    from qe_ray.commands.evaluate import evaluate
+    from qe_ray.commands.fetch import fetch
+    from qe_ray.commands.filter import filter
+    from qe_ray.commands.intervals import intervals
+    from qe_ray.commands.mbr import mbr
+    from qe_ray.commands.rerank import rerank
+    from qe_ray.commands.run import run
+    from qe_ray.commands.score import score
+    from qe_ray.commands.submit import submit
+    from qe_ray.commands.verify import verify
+    from qe_ray.model.scorer import Scorer
+    from qe_ray.scoring.actor import ScoringActor
+
 __version__ = "0.1.0"
+__all__ = [
+    "Calibration",
+    "MismatchError",
+    "Scorer",
+    "ScoringActor",
+    "UserError",
+    "calibrate",
+    "compare",
+    "demo",
+    "evaluate",
+    "fetch",
+    "filter",
+    "intervals",
+    "mbr",
+    "rerank",
+    "run",
+    "score",
+    "submit",
+    "verify",
+]
+
+_CLASSES = {"Calibration": "calibration.calibration", "Scorer": "model.scorer", "ScoringActor": "scoring.actor"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'qe_ray' has no attribute {name!r}")
+    return getattr(import_module(f"qe_ray.{_CLASSES.get(name, f'commands.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

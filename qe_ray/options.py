@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Self
 
 from qe_ray.errors import UserError
@@ -16,6 +17,12 @@ DEVICES = ("auto", "cpu", "cuda")
 PRECISIONS = ("fp32", "fp16", "bf16")
 ENGINES = ("fast", "comet")
 ON_ERROR = ("stop", "skip")
+VARIANTS = ("round", "raw", "floor", "ceil", "shared", "partition")
+PAPER = "paper"
+QUALITY_BANDS = (0.5, 0.7, 0.8)
+DEMO_OUTPUT = "qe-ray-demo"
+SAMPLE = Path(__file__).parent / "sample"
+MBR_MODEL = "Unbabel/wmt22-comet-da"
 
 MAX_SEGMENT_BYTES = 1_000_000
 
@@ -32,6 +39,14 @@ class Options:
     def take(cls, given: dict[str, Any]) -> Self:
         """Removes this class's fields from a function's keyword arguments."""
         return cls(**{f.name: given.pop(f.name) for f in fields(cls) if f.name in given})
+
+    @classmethod
+    def take_last(cls, given: dict[str, Any]) -> Self:
+        """The same, where no other keyword may remain."""
+        options = cls.take(given)
+        if given:
+            raise TypeError(f"unexpected keyword argument {next(iter(given))!r}")
+        return options
 
 
 @dataclass(frozen=True)
@@ -61,3 +76,24 @@ class ScoreOptions(Options):
         for name in ("actors", "batch_tokens"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise UserError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")
+
+
+@dataclass(frozen=True)
+class Grid(Options):
+    """The widths to try, in units of σ."""
+
+    k_max: float = 0.2
+    k_step: float = 0.0025
+
+    def __post_init__(self) -> None:
+        if not 0 < self.k_step <= self.k_max <= 2000 * self.k_step:
+            raise UserError("--k-step must be positive, at most --k-max, and make at most 2,000 steps to it.")
+
+    @property
+    def ks(self) -> list[float]:
+        return [round(step * self.k_step, 12) for step in range(int(self.k_max / self.k_step + 1e-9) + 1)]
+
+    @property
+    def measure(self) -> str:
+        """Past the paper's grid, the official measure could be raised by hiding groups."""
+        return "tau_b" if self.ks[-1] <= Grid.k_max else "tau_b_all"

@@ -101,8 +101,7 @@ def _open_comet(repo: Repository, file: Path | None) -> Checkpoint:
 
     # unbabel-comet 2.2.4 and older mixed these classes with softmax whatever they stated.
     trained_with_softmax = family in (UNIFIED, XCOMET) and (
-        (hub_id or "").lower().startswith("unbabel/")
-        or str(saved.get("pytorch-lightning_version")).startswith("1.")
+        (hub_id or "").lower().startswith("unbabel/") or str(saved.get("pytorch-lightning_version")).startswith("1.")
     )
     if trained_with_softmax or "sparsemax_patch" in (
         described.get("layer_transformation"),

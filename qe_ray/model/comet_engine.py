@@ -42,10 +42,7 @@ class CometEngine:
             model_class = str2model[self.settings.family]
             accepted = inspect.signature(model_class.__init__).parameters
             arguments = {key: value for key, value in checkpoint.comet_arguments.items() if key in accepted}
-            local = {
-                "pretrained_model": str(checkpoint.tokenizer_path.parent),
-                "load_pretrained_weights": False,
-            }
+            local = {"pretrained_model": str(checkpoint.tokenizer_path.parent), "load_pretrained_weights": False}
             self.model = model_class(**arguments | local).to(DTYPES[precision])
         weights, parameters = checkpoint.weights(), dict(self.model.named_parameters())
         weights.require({name: tuple(p.shape) for name, p in parameters.items() if ".pooler." not in name})
@@ -81,9 +78,7 @@ class CometEngine:
         while True:
             try:
                 with quiet_lightning():
-                    return self.model.predict(
-                        samples, self.batch_size, self.gpus, progress_bar=False, num_workers=0
-                    )
+                    return self.model.predict(samples, self.batch_size, self.gpus, progress_bar=False, num_workers=0)
             except torch.OutOfMemoryError:
                 if self.batch_size == 1:
                     raise

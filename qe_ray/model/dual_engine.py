@@ -51,7 +51,8 @@ class DualEngine:
     def _embed(self, distinct: list[str]) -> tuple[Tensor, np.ndarray]:
         network = self.network
         chunks = [distinct[at : at + _CHUNK_TEXTS] for at in range(0, len(distinct), _CHUNK_TEXTS)]
-        order, vectors, truncated = [], [], []
+        order, vectors = [], []
+        truncated: list[bool] = []
         for sides in one_ahead(self.tokeniser.sides, chunks):
             sequences = [side.ids for side in sides.values()]
             for indices, found in network.encoder.map(sequences, lambda b: network.encode(b).sentences):

@@ -65,9 +65,7 @@ class Encoder:
         self.tokens_seen = 0
         self.words = load.stored(embedding_name("word"))  # on a CPU, only the rows in use are read
         if self.device.type == "cuda":
-            self.words = self.words.to(
-                self.device, torch.float32 if kernels.dtype.itemsize == 4 else torch.half
-            )
+            self.words = self.words.to(self.device, torch.float32 if kernels.dtype.itemsize == 4 else torch.half)
         self.positions = load.exact(embedding_name("position")) + load.exact(embedding_name("token_type"))[0]
         self.outer_norm = load.norm(outer_norm_name(self.shape))
         self.blocks = [Block(load, index) for index in range(depth)]

@@ -40,9 +40,7 @@ class JointEngine:
         scores = np.empty(len(sequences))
         scores[order] = torch.cat([result[0] for _, result in batches]).cpu().numpy()
         passes = scores.reshape(len(rows), -1)
-        prediction = Prediction(
-            passes.mean(1), np.array([row.truncated for row in rows]), sum(map(len, sequences))
-        )
+        prediction = Prediction(passes.mean(1), np.array([row.truncated for row in rows]), sum(map(len, sequences)))
         if self.network.span_head:
             packed = torch.cat([result[1] for _, result in batches if result[1] is not None]).cpu().numpy()
             pieces = np.split(packed, np.cumsum([len(sequences[index]) for index in order])[:-1])

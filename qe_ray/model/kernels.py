@@ -64,7 +64,7 @@ class Kernels:
         weight, bias = (self._stack(parts) for parts in (weights, biases))
         if self.onednn and not self.tiled:
             packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
-            fused = ("gelu", [], "none") if gelu else ("none", [], "")
+            fused: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
             return lambda x: torch.ops.mkldnn._linear_pointwise(self.operand(x), packed, bias, *fused)
         product = _convolution(weight, bias) if self.tiled else lambda x: functional.linear(x, weight, bias)
         if gelu:
@@ -78,9 +78,7 @@ class Kernels:
 
 def _convolution(weight: Tensor, bias: Tensor) -> Linear:
     geometry, width = ([0, 0], [1, 1], [1, 1], 1), weight.shape[1]
-    packed = torch.ops.mkldnn._reorder_convolution_weight(
-        weight[..., None, None], *geometry, [8, width, 1, AVX2_TILE]
-    )
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weight[..., None, None], *geometry, [8, width, 1, AVX2_TILE])
 
     def product(x: Tensor) -> Tensor:
         images = x.view(-1, 1, AVX2_TILE, width).permute(0, 3, 1, 2)

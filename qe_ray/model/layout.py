@@ -27,9 +27,7 @@ def block_names(encoder: EncoderSettings, index: int) -> BlockNames:
     return BlockNames(
         qkv=tuple(f"{at}attention.self.{part}" for part in ("query", "key", "value")),
         attention_out=at + "attention.output.dense",
-        attention_norm=at
-        + "attention."
-        + ("self_attn_layer_norm" if encoder.pre_norm else "output.LayerNorm"),
+        attention_norm=at + "attention." + ("self_attn_layer_norm" if encoder.pre_norm else "output.LayerNorm"),
         up=at + "intermediate.dense",
         down=at + "output.dense",
         feed_forward_norm=at + ("LayerNorm" if encoder.pre_norm else "output.LayerNorm"),

@@ -51,16 +51,12 @@ class Recipe:
             raise UserError(f"unbabel-comet cannot run {checkpoint.name}, which is no COMET model.")
         if use_reference and "ref" not in settings.segments:
             raise UserError(f"{checkpoint.name} reads no reference. Leave out -r and --use-reference.")
-        return cls(
-            checkpoint, engine, device, precision, use_reference or settings.needs_reference, batch_tokens
-        )
+        return cls(checkpoint, engine, device, precision, use_reference or settings.needs_reference, batch_tokens)
 
     @property
     def signature(self) -> Signature:
         engine = self.engine if isinstance(self.engine, str) else getattr(self.engine, "__name__", "custom")
-        return Signature(
-            self.checkpoint.name, self.checkpoint.identity, engine, self.precision, self.use_reference
-        )
+        return Signature(self.checkpoint.name, self.checkpoint.identity, engine, self.precision, self.use_reference)
 
     def load(self) -> Engine:
         if callable(self.engine):

@@ -16,13 +16,7 @@ _WORST = 25
 
 def span(text: str, start: int, end: int, severity: str, confidence: float) -> Span:
     """Takes its text from its offsets, so that the two always agree."""
-    return {
-        "start": start,
-        "end": end,
-        "text": text[start:end],
-        "severity": severity,
-        "confidence": confidence,
-    }
+    return {"start": start, "end": end, "text": text[start:end], "severity": severity, "confidence": confidence}
 
 
 def decode_spans(

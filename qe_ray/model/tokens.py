@@ -36,9 +36,7 @@ class Tokeniser:
         try:
             self._tokenizer = Tokenizer.from_file(str(checkpoint.tokenizer_path))
         except Exception as error:  # it raises a bare Exception
-            raise UserError(
-                f"{checkpoint.tokenizer_path} is damaged ({error}). Download it again."
-            ) from error
+            raise UserError(f"{checkpoint.tokenizer_path} is damaged ({error}). Download it again.") from error
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
 

@@ -66,16 +66,13 @@ def oracle(comet, folder, texts):
 
 
 @pytest.mark.parametrize(
-    ("variant", "with_reference"),
-    [(name, name in ("unite", "comet-da")) for name in VARIANTS if name != "xcomet"],
+    ("variant", "with_reference"), [(name, name in ("unite", "comet-da")) for name in VARIANTS if name != "xcomet"]
 )
 def test_scores_match(comet, built, pairs, variant, with_reference):
     texts = columns(pairs, with_reference)
     expected = np.array(oracle(comet, built(variant), texts).scores)
     assert expected.std() > 0.02
-    np.testing.assert_allclose(
-        Scorer(built(variant), device="cpu").score(*texts), expected, rtol=0, atol=1e-5
-    )
+    np.testing.assert_allclose(Scorer(built(variant), device="cpu").score(*texts), expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("with_reference", [False, True])
@@ -87,9 +84,7 @@ def test_xcomet_spans_match(comet, built, pairs, with_reference):
     np.testing.assert_allclose(found.scores, expected.scores, rtol=0, atol=1e-5)
     np.testing.assert_allclose(found.extras["mqm_score"], expected.metadata.mqm_scores, atol=1e-6)
     assert len(set(found.extras["mqm_score"])) > 3
-    for text, ours, theirs in zip(
-        texts[1], found.extras["error_spans"], expected.metadata.error_spans, strict=True
-    ):
+    for text, ours, theirs in zip(texts[1], found.extras["error_spans"], expected.metadata.error_spans, strict=True):
         for span, other in zip(ours, theirs, strict=True):
             assert span == other | {
                 "text": text[span["start"] : span["end"]],
@@ -100,9 +95,7 @@ def test_xcomet_spans_match(comet, built, pairs, with_reference):
 @pytest.mark.parametrize("variant", ["cometkiwi", "xcomet", "comet-da"])
 def test_comet_engine_agrees(built, pairs, variant):
     texts = columns([pair for pair in pairs if "<pad>" not in pair[1]], variant == "comet-da")
-    fast, slow = (
-        Scorer(built(variant), device="cpu", engine=name).predict(*texts) for name in ("fast", "comet")
-    )
+    fast, slow = (Scorer(built(variant), device="cpu", engine=name).predict(*texts) for name in ("fast", "comet"))
     np.testing.assert_allclose(slow.scores, fast.scores, rtol=0, atol=1e-5)
     assert slow.truncated.tolist() == fast.truncated.tolist()
     assert slow.extras.keys() == fast.extras.keys()
@@ -128,9 +121,7 @@ def test_mbr_utilities_match_all_pairs(comet, built, dev_rows):
     texts = [[source] * 25, [mt for mt in candidates for _ in candidates], candidates * 5]
     engine = Scorer(built("comet-da"), device="cpu").engine
     (found,) = engine.utilities([(source, candidates)])
-    np.testing.assert_allclose(
-        found.ravel(), oracle(comet, built("comet-da"), texts).scores, rtol=0, atol=1e-5
-    )
+    np.testing.assert_allclose(found.ravel(), oracle(comet, built("comet-da"), texts).scores, rtol=0, atol=1e-5)
     once = engine.tokeniser.sides([source, *candidates]).values()
     assert engine.network.encoder.tokens_seen == sum(len(side.ids) for side in once)
 

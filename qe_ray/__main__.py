@@ -1,0 +1,3 @@
+from qe_ray.cli import main
+
+raise SystemExit(main())

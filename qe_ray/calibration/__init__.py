@@ -1,0 +1,1 @@
+"""Choosing ties: buckets, the partition of a source, fitting, and calibration.json."""

@@ -1,0 +1,1 @@
+"""One module for each public function. `run.py` shows the whole job."""

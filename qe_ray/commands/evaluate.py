@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+
+from qe_ray.calibration.calibration import Calibration
+from qe_ray.console import say
+from qe_ray.evaluation.measures import Evaluation, evaluate_metrics
+from qe_ray.options import ReadOptions
+from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.locations import PathLike
+from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
+from qe_ray.tables.outputs import output_file
+from qe_ray.tables.scored import LABELLED, Scored
+
+REPORTED_COLUMNS = ("tgt_text", "flags", "error_spans")
+
+
+def evaluate(table: TableLike, metric: MetricLike = DEFAULT_METRIC, **options: Any) -> pa.Table:
+    """A row of measures for each metric and language pair, then for their average.
+
+    `by` names a column to slice by, `calibration` shows every variant, and `report` names an HTML file
+    to write. Other keywords are those of `ReadOptions`.
+    """
+    return pa.Table.from_pylist(evaluation_of(table, metric, **options).rows)
+
+
+def evaluation_of(
+    table: TableLike,
+    metric: MetricLike = DEFAULT_METRIC,
+    *,
+    by: str | None = None,
+    calibration: Calibration | PathLike | None = None,
+    report: PathLike | None = None,
+    **options: Any,
+) -> Evaluation:
+    fitted = None if calibration is None else Calibration.of(calibration)
+    optional = ("tgt_system", "src_text", *([by] if by else ()), *(REPORTED_COLUMNS if report else ()))
+    scored = Scored.read(Input.of(table, ReadOptions.take_last(options)), metric, LABELLED, optional)
+    page = None if report is None else output_file(report, scored.files + (fitted.files if fitted else []))
+    judged = scored
+    if fitted:
+        judged = scored.with_metrics(
+            {
+                f"{own.name}:{name}" if len(scored.metrics) > 1 else name: values
+                for own in scored.metrics
+                for name, values in fitted.variants(scored, own).items()
+            }
+        )
+    evaluation = evaluate_metrics(judged.labelled(), by)
+    for note in evaluation.notes:
+        say(note)
+    if page:
+        from qe_ray.report.evaluation import write_report
+
+        write_report(page, scored, evaluation, fitted)
+    return evaluation

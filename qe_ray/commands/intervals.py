@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.calibration.calibration import Calibration
+from qe_ray.calibration.conformal import IntervalModel
+from qe_ray.errors import UserError
+from qe_ray.options import ReadOptions
+from qe_ray.tables.columns import with_columns
+from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.locations import PathLike
+from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
+from qe_ray.tables.scored import LANGUAGES, Scored
+from qe_ray.tables.writers import deliver, table_target
+
+
+def intervals(
+    table: TableLike,
+    calibration: Calibration | PathLike,
+    output: PathLike | None = None,
+    *,
+    level: float = 0.9,
+    metric: MetricLike = DEFAULT_METRIC,
+    **options: Any,
+) -> pa.Table:
+    """The table with `human_low` and `human_high`, which hold the human score in `level` of the rows."""
+    if not 0 < level < 1:
+        raise UserError(f"--level is a share between 0 and 1, such as 0.9; not {level:g}.")
+    calibration, source = Calibration.of(calibration), Input.of(table, ReadOptions.take_last(options))
+    scored = Scored.read(source, metric, everything=True)
+    target = table_target(output, scored.files + calibration.files)
+    if not any(map(scored.has, LANGUAGES)) and len(calibration.intervals) == 1:  # as from plain text files
+        codes = next(iter(calibration.intervals)).split("-")
+        labelled = with_columns(
+            scored.table, {name: pa.repeat(code, len(scored)) for name, code in zip(LANGUAGES, codes, strict=True)}
+        )
+        checked = Scored(source, labelled, scored.metrics, scored.rows)
+    else:
+        checked = scored
+    pairs = dict(checked.pairs.masks())
+    if missing := sorted(pairs.keys() - calibration.intervals.keys()):
+        raise UserError(
+            f"{calibration.name} has no intervals for {', '.join(missing)} (it has: "
+            f"{', '.join(calibration.intervals) or 'none'}). Run `qe-ray calibrate` on human scores in that "
+            "language pair, or name the table's languages with --src-lang and --tgt-lang."
+        )
+    calibration.check(checked, scored.metric)
+    low, high = np.empty(len(scored)), np.empty(len(scored))
+    for pair, rows in pairs.items():
+        model = IntervalModel(**calibration.intervals[pair])
+        low[rows], high[rows] = model.at_level(scored.metric.values[rows], level, pair)
+    return deliver(with_columns(scored.table, {"human_low": low, "human_high": high}), source.signature, target)

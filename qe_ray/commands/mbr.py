@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.console import say
+from qe_ray.decisions.picking import against_best_system, best_rows, expected_utilities
+from qe_ray.errors import UserError
+from qe_ray.model.devices import local_device
+from qe_ray.model.recipe import Recipe
+from qe_ray.model.settings import REGRESSION
+from qe_ray.options import MBR_MODEL, ReadOptions
+from qe_ray.tables.columns import refuse_long_segments, with_columns
+from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.locations import PathLike
+from qe_ray.tables.scored import Scored
+from qe_ray.tables.writers import deliver, table_target
+
+
+def mbr(
+    table: TableLike,
+    output: PathLike | None = None,
+    *,
+    model: str | os.PathLike[str] = MBR_MODEL,
+    device: str = "auto",
+    precision: str | None = None,
+    **options: Any,
+) -> pa.Table:
+    """Each source's candidate of minimum Bayes risk, with its `mbr_score`. Other keywords: `ReadOptions`."""
+    source, texts = Input.of(table, ReadOptions.take_last(options)), ("src_text", "tgt_text")
+    target = table_target(output, source.files)
+    scored = Scored.read(source, None, texts, everything=True)
+    refuse_long_segments(scored.table, texts, source.where)
+    recipe = Recipe.checked(model, "fast", local_device(device), precision, False, None)
+    if recipe.checkpoint.settings.family != REGRESSION:
+        raise UserError(
+            f"mbr needs a reference-based model that embeds each text by itself, such as {MBR_MODEL}. "
+            f"With {recipe.checkpoint.name}, use `qe-ray score` and `qe-ray rerank`."
+        )
+    utilities = expected_utilities(scored, recipe.load().utilities)  # type: ignore[attr-defined]
+    if not (finite := np.isfinite(utilities)).all():
+        raise UserError(f"{source.where(int(finite.argmin()))}: its score is not finite. Try --precision fp32.")
+    picks = best_rows(scored, utilities)
+    for line in against_best_system(scored, picks):
+        say(line)
+    return deliver(with_columns(scored.table, {"mbr_score": utilities}).take(picks), source.signature, target)

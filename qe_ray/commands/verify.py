@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qe_ray.console import say
+from qe_ray.errors import MismatchError, UserError
+from qe_ray.formatting import text_table
+from qe_ray.model import published
+from qe_ray.model.devices import local_device
+from qe_ray.model.engine import Texts
+from qe_ray.model.recipe import Recipe, has_comet, require_comet
+from qe_ray.model.settings import COSINE
+from qe_ray.options import COMETKIWI_22, SAMPLE, ReadOptions
+from qe_ray.tables.columns import TEXT_COLUMNS, Wanted
+from qe_ray.tables.inputs import Input, TableLike
+
+_LARGEST_FP32_DIFFERENCE = 1e-4
+_LARGEST_HALF_DRIFT = 0.05  # RMS, as a share of the scores' standard deviation
+
+
+def verify(
+    table: TableLike = None,
+    *,
+    model: str | os.PathLike[str] = COMETKIWI_22,
+    device: str = "auto",
+    precision: str | None = None,
+    use_reference: bool = False,
+    rows: int = 64,
+    **options: Any,
+) -> pa.Table:
+    """Holds the fast engine to unbabel-comet in fp32, and COMETKiwi-22 to its published scores.
+
+    Returns the checks, or raises `MismatchError`. Other keywords are those of `ReadOptions`.
+    """
+    if rows < 2:
+        raise UserError("--rows must be at least 2.")
+    recipe = Recipe.checked(model, "fast", local_device(device), precision, use_reference, None)
+    if recipe.checkpoint.settings.family == COSINE:
+        raise UserError(f"{recipe.checkpoint.name} is no COMET model, so unbabel-comet has nothing to compare.")
+    is_kiwi = published.is_named_cometkiwi_22(recipe.checkpoint.name)
+    if not is_kiwi:
+        require_comet("qe-ray verify")
+    texts = _sample(table, ReadOptions.take_last(options), recipe.use_reference, rows)
+
+    say(f"Scoring {len(texts.sources)} rows with {recipe.signature} on {recipe.device}")
+    engine, checks = recipe.load(), []
+    ours = engine.predict(texts).scores
+    if not recipe.use_reference:
+        distance, limit = published.distance_from_published(engine), published.TOLERANCE[recipe.precision]
+        if is_kiwi or distance <= limit:
+            checks.append(("largest difference from COMETKiwi-22's published scores", distance, limit))
+        else:
+            say("This model is not named COMETKiwi-22 and does not give its published scores")
+    del engine  # one model in memory at a time
+    if has_comet():
+        say("Scoring them with unbabel-comet in fp32")
+        theirs = replace(recipe, engine="comet", precision="fp32").load().predict(texts).scores
+        if recipe.precision == "fp32":
+            checks.append(
+                ("largest difference from unbabel-comet", np.abs(ours - theirs).max(), _LARGEST_FP32_DIFFERENCE)
+            )
+        else:
+            drift = np.sqrt(np.mean(np.square(ours - theirs))) / max(theirs.std(), 1e-9)
+            checks.append(("RMS difference from unbabel-comet, over the scores' σ", drift, _LARGEST_HALF_DRIFT))
+    else:
+        say('Not compared with unbabel-comet, which is not installed (pip install ".[comet]")')
+
+    result = pa.Table.from_pylist(
+        [
+            {"check": name, "found": float(found), "limit": limit, "passed": bool(found <= limit)}
+            for name, found, limit in checks
+        ]
+    )
+    if not pc.all(result["passed"]).as_py():
+        way_out = "--engine comet" if recipe.precision == "fp32" else "--precision fp32"
+        raise MismatchError(f"{checks_table(result)}\nThe scores do not match. Use {way_out} for this model.")
+    return result
+
+
+def checks_table(checks: pa.Table) -> str:
+    rows = [
+        [c["check"], f"{c['found']:.2g}", f"{c['limit']:g}", "ok" if c["passed"] else "MISMATCH"]
+        for c in checks.to_pylist()
+    ]
+    return text_table(["check", "found", "limit", "result"], rows)
+
+
+def _sample(table: TableLike, reading: ReadOptions, use_reference: bool, count: int) -> Texts:
+    """Rows spread over the table, and its longest. The bundled sample borrows a neighbour as its reference."""
+    names = TEXT_COLUMNS[: 2 + (use_reference and table is not None)]
+    read = Input.of(SAMPLE / "dev.jsonl" if table is None else table, reading).read(Wanted(names))
+    columns = [pc.fill_null(read[name], "") for name in names]
+    longest = np.argmax(np.sum([np.asarray(pc.binary_length(column)) for column in columns], axis=0))
+    rows = np.union1d(np.linspace(0, len(read) - 1, count).astype(int), [longest])
+    texts = [column.take(rows).to_pylist() for column in columns]
+    if use_reference and table is None:
+        texts.append(texts[1][1:] + texts[1][:1])
+    return Texts(*texts)

@@ -1,0 +1,1 @@
+"""Acting on scores: which system, which candidate, which rows."""

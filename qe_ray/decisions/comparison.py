@@ -1,0 +1,98 @@
+"""Which system is better, and how sure that is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.errors import UserError
+from qe_ray.evaluation.resampling import bootstrap_sums, interval, paired_p_values
+from qe_ray.evaluation.tau import ratio
+from qe_ray.tables.scored import Scored
+
+ALPHA = 0.05
+MOST_SYSTEMS = 100
+
+
+@dataclass(frozen=True)
+class Comparison:
+    systems: pa.Table  # pair, by, system, cluster, sources, mean, low, high; best first
+    tests: pa.Table  # pair, by, better, worse, sources, difference, wins, ties, losses, p_value
+
+
+@dataclass(frozen=True)
+class SystemMatrix:
+    """Sources down, systems across, the best mean first."""
+
+    systems: list[str]
+    scores: np.ndarray  # NaN where a system lacks a source; the mean where it has it twice
+    rows: np.ndarray  # a row of the table for each cell
+
+
+def system_matrix(scored: Scored, rows: np.ndarray, values: np.ndarray) -> SystemMatrix:
+    labels = scored.systems
+    sources, down = np.unique(scored.required_sources[rows], return_inverse=True)
+    codes, across = np.unique(labels.codes[rows], return_inverse=True)
+    if len(codes) > MOST_SYSTEMS:
+        raise UserError(f"{scored.source.name} has {len(codes)} systems; at most {MOST_SYSTEMS} can be compared.")
+    cells, shape = down * len(codes) + across, (len(sources), len(codes))
+    totals, counts = (np.bincount(cells, weights, shape[0] * shape[1]) for weights in (values[rows], None))
+    scores, some_row = ratio(totals, counts).reshape(shape), np.zeros(counts.size, np.int64)
+    some_row[cells] = np.flatnonzero(rows)
+    order = np.argsort(-np.nanmean(scores, 0), kind="stable")
+    return SystemMatrix(
+        [labels.names[code] for code in codes[order]], scores[:, order], some_row.reshape(shape)[:, order]
+    )
+
+
+def compare_systems(scored: Scored, by: str | None) -> Comparison:
+    systems, tests = [], []
+    for value, in_slice in scored.slices(by):
+        for pair, in_pair in scored.pairs.masks():
+            if (rows := in_slice & in_pair).any():
+                matrix, place = system_matrix(scored, rows, scored.metric.values), {"pair": pair, "by": value}
+                found = _tests(matrix)
+                tests += [place | test for test in found]
+                systems += [place | mean for mean in _means(matrix, found)]
+    if not tests:
+        raise UserError(f"{scored.source.name} has only one system in each language pair. There is nothing to compare.")
+    return Comparison(pa.Table.from_pylist(systems), pa.Table.from_pylist(tests))
+
+
+def _tests(matrix: SystemMatrix) -> list[dict[str, Any]]:
+    rivals = list(combinations(range(len(matrix.systems)), 2))
+    first, second = np.array(rivals, np.int64).reshape(-1, 2).T
+    differences = matrix.scores[:, first] - matrix.scores[:, second]
+    wins, ties, losses = (differences > 0).sum(0), (differences == 0).sum(0), (differences < 0).sum(0)
+    shared = wins + ties + losses
+    np.nan_to_num(differences, copy=False)
+    totals, p_values = differences.sum(0), paired_p_values(differences)
+    return [
+        {"better": matrix.systems[better], "worse": matrix.systems[worse], "sources": int(shared[at])}
+        | {"difference": float(totals[at] / shared[at]) if shared[at] else None}
+        | {"wins": int(wins[at]), "ties": int(ties[at]), "losses": int(losses[at])}
+        | {"p_value": float(p_values[at]) if shared[at] else None}
+        for at, (better, worse) in enumerate(rivals)
+    ]
+
+
+def _means(matrix: SystemMatrix, tests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """As at WMT, a new cluster starts where every system above significantly beats every system below."""
+    names, present = matrix.systems, ~np.isnan(matrix.scores)
+    unsettled = [
+        (names.index(test["better"]), names.index(test["worse"]))
+        for test in tests
+        if not (test["sources"] and test["difference"] > 0 and test["p_value"] < ALPHA)
+    ]
+    replicates = ratio(*np.split(bootstrap_sums(np.hstack([np.nan_to_num(matrix.scores), present])), 2, axis=1))
+    rows, cluster = [], 0
+    for rank, name in enumerate(names):
+        cluster += not any(better < rank <= worse for better, worse in unsettled)
+        low, high = interval(replicates[:, rank]) or (None, None)
+        counts = {"system": name, "cluster": cluster, "sources": int(present[:, rank].sum())}
+        rows.append(counts | {"mean": float(np.nanmean(matrix.scores[:, rank])), "low": low, "high": high})
+    return rows

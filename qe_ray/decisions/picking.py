@@ -1,0 +1,61 @@
+"""The best candidate of each source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from qe_ray.console import progress
+from qe_ray.formatting import counted
+from qe_ray.tables.flags import distrusted
+from qe_ray.tables.scored import Scored
+
+Utilities = Callable[[Sequence[tuple[str, Sequence[str]]]], list[np.ndarray]]
+
+_MBR_CANDIDATES = 512  # embedded at once
+
+
+def best_rows(scored: Scored, values: np.ndarray) -> np.ndarray:
+    """In the order of the sources. A sound candidate beats an empty or copied one; the first wins a draw."""
+    sources = scored.required_sources
+    flagged = np.any(list(distrusted(scored.table).values()), axis=0)
+    order = np.lexsort((-values, flagged, sources))  # a missing score sorts last
+    return order[np.unique(sources[order], return_index=True)[1]]
+
+
+def against_best_system(scored: Scored, picks: np.ndarray) -> list[str]:
+    """How humans rate the picks beside the best single system, on the sources that have both scores."""
+    if not (scored.has("score") and scored.has("tgt_system") and scored.table["score"].type == "double"):
+        return []
+    rated, systems, lines = ~np.isnan(scored.human), scored.systems, []
+    pick_score = scored.human[picks][scored.required_sources]  # of each row's source
+    for pair, in_pair in scored.pairs.masks():
+        if (rows := in_pair & rated & ~np.isnan(pick_score)).any():
+            means = {name: scored.human[rows][own].mean() for name, own in systems.take(rows).masks()}
+            best, own_picks = max(means, key=means.__getitem__), picks[rows[picks]]
+            lines.append(
+                f"{pair}: mean human score {scored.human[own_picks].mean():.2f} for "
+                f"{counted(len(own_picks), 'pick')}, {means[best]:.2f} for the best single system ({best})"
+            )
+    return lines
+
+
+def expected_utilities(scored: Scored, utilities: Utilities) -> np.ndarray:
+    """Minimum Bayes risk: each candidate's mean score with each of its source's others as the reference."""
+    sources, texts = (pc.fill_null(scored.table[name], "").to_pylist() for name in ("src_text", "tgt_text"))
+    order = np.argsort(scored.required_sources, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(scored.required_sources))[:-1])
+    result, step = np.empty(len(order)), max(1, _MBR_CANDIDATES * len(groups) // len(order))
+    with progress(len(order), "candidates") as advance:
+        for chunk in (groups[at : at + step] for at in range(0, len(groups), step)):
+            counted_texts = [
+                np.unique(np.array([texts[row] for row in rows], object), return_inverse=True) for rows in chunk
+            ]
+            asked = [(sources[rows[0]], list(own)) for rows, (own, _) in zip(chunk, counted_texts, strict=True)]
+            for rows, (_, which), matrix in zip(chunk, counted_texts, utilities(asked), strict=True):
+                others = matrix @ np.bincount(which) - matrix.diagonal() * (len(rows) > 1)
+                result[rows] = others[which] / max(len(rows) - 1, 1)
+            advance(sum(map(len, chunk)))
+    return result

@@ -1,0 +1,1 @@
+"""Kernels (arrays in, numbers out) and the measures built on them."""

@@ -1,0 +1,131 @@
+"""Kendall's τ_b within groups, for many bucket widths at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from qe_ray.evaluation.groups import over_groups, sort_within_groups
+
+
+@dataclass(frozen=True)
+class GroupTaus:
+    """Groups lie along the last axis, in the order of their numbers."""
+
+    taus: np.ndarray  # NaN where the human scores or the predictions all tie
+    ordered: np.ndarray  # the human scores do not all tie
+
+    def tau_b(self) -> np.ndarray:
+        """The official measure, which drops the groups where τ_b is undefined."""
+        return ratio(np.nansum(self.taus, -1), (~np.isnan(self.taus)).sum(-1))
+
+    def tau_b_all(self) -> np.ndarray:
+        """Counts a group whose predictions all tie as 0."""
+        return ratio(np.nansum(self.taus, -1), self.ordered.sum())
+
+    def coverage(self) -> np.ndarray:
+        return ratio((~np.isnan(self.taus)).sum(-1), self.ordered.sum())
+
+    def among(self, groups: np.ndarray) -> GroupTaus:
+        return GroupTaus(self.taus[..., groups], self.ordered[groups])
+
+
+def ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """NaN where nothing was counted."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(count > 0, total / count, np.nan)
+
+
+class HumanRanks:
+    """The human scores of some rows, ranked once for any number of predictions."""
+
+    def __init__(self, groups: np.ndarray, human: np.ndarray) -> None:
+        order, self.bounds = sort_within_groups(groups, human)
+        self.groups, self.human = groups, human
+        self.ranks = np.empty(len(order), np.int64)
+        self.untied_pairs = np.empty(len(self.bounds) - 1, np.int64)
+        _rank(human.astype(np.float64), order, self.bounds, self.ranks, self.untied_pairs)
+
+    def taus(self, predictions: np.ndarray) -> GroupTaus:
+        swept = self.sweep(predictions, [0.0])
+        return GroupTaus(swept.taus[0], swept.ordered)
+
+    def sweep(self, predictions: np.ndarray, widths: Sequence[float] | np.ndarray) -> GroupTaus:
+        """A row of τ_b for each width ε, of the predictions rounded to multiples of ε; 0 leaves them alone."""
+        order = np.lexsort((predictions, self.groups))  # rounding keeps this order, so one sort serves all
+        values, ranks = predictions[order].astype(np.float64), self.ranks[order]
+        steps, taus = np.array(widths, np.float64), np.empty((len(widths), len(self.untied_pairs)))
+        over_groups(
+            lambda first, stop: _taus(values, ranks, self.bounds, self.untied_pairs, steps, first, stop, taus),
+            self.bounds,
+            len(steps),
+        )
+        return GroupTaus(taus, self.untied_pairs > 0)
+
+
+@njit(cache=True, nogil=True)
+def _rank(human: np.ndarray, order: np.ndarray, bounds: np.ndarray, ranks: np.ndarray, untied: np.ndarray) -> None:
+    """A row's rank is the number of lower scores in its group, so the ranks add up to the untied pairs."""
+    for group in range(len(bounds) - 1):
+        rank = untied[group] = 0
+        for at in range(bounds[group], bounds[group + 1]):
+            if at > bounds[group] and human[order[at]] != human[order[at - 1]]:
+                rank = at - bounds[group]
+            ranks[order[at]] = rank
+            untied[group] += rank
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _taus(
+    values: np.ndarray,
+    ranks: np.ndarray,
+    bounds: np.ndarray,
+    human_untied: np.ndarray,
+    widths: np.ndarray,
+    first: int,
+    stop: int,
+    taus: np.ndarray,
+) -> None:
+    """Walks up each group's predictions, tie by tie, comparing each row with all rows in lower ties."""
+    largest = 0
+    for group in range(first, stop):
+        largest = max(largest, bounds[group + 1] - bounds[group])
+    buckets, tree = np.empty(largest), np.empty(largest + 2, np.int64)
+    for group in range(first, stop):
+        start, size = bounds[group], bounds[group + 1] - bounds[group]
+        own = ranks[start : start + size]
+        for step in range(len(widths)):
+            for row in range(size):
+                buckets[row] = np.rint(values[start + row] / widths[step]) if widths[step] else values[start + row]
+            tree[: size + 2] = 0
+            balance = untied = lower = 0  # concordant less discordant pairs; untied pairs; rows in lower ties
+            for row in range(size):
+                if buckets[row] != buckets[lower]:
+                    for passed in range(lower, row):
+                        _insert(tree, size, own[passed])
+                    lower = row
+                # The rows ranked below, less those ranked above.
+                balance += _count_below(tree, own[row]) - (lower - _count_below(tree, own[row] + 1))
+                untied += lower
+            taus[step, group] = balance / np.sqrt(float(untied) * human_untied[group])  # 0/0 is NaN
+
+
+@njit(inline="always")
+def _insert(tree: np.ndarray, size: int, rank: int) -> None:
+    """`tree` is a Fenwick tree over ranks, which makes a group O(n log n)."""
+    node = rank + 1
+    while node <= size:
+        tree[node] += 1
+        node += node & -node
+
+
+@njit(inline="always")
+def _count_below(tree: np.ndarray, rank: int) -> int:
+    count = 0
+    while rank > 0:
+        count += tree[rank]
+        rank -= rank & -rank
+    return count

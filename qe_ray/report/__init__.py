@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: Jinja escapes all text, and Matplotlib draws inline SVG."""

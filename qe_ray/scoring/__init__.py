@@ -1,0 +1,1 @@
+"""Tables through Ray Data: plan, actors, finished parts, assemble. `job.py` shows the order."""

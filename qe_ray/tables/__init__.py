@@ -1,0 +1,1 @@
+"""Any input as batches in one schema, and atomic writes."""

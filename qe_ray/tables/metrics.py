@@ -1,0 +1,107 @@
+"""A METRIC argument: a column, or a file with one number a line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.errors import UserError
+from qe_ray.formatting import counted
+from qe_ray.signature import Signature
+from qe_ray.tables.columns import TEXT, Where, fold, missing_column
+from qe_ray.tables.inputs import Input
+from qe_ray.tables.lines import read_lines
+from qe_ray.tables.locations import Location
+from qe_ray.tables.numbers import to_numbers
+
+DEFAULT_METRIC = "qe_score"
+
+MetricLike = Any  # a column's name, FILE or NAME=FILE; a list of those; or {name: numbers or FILE}
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    values: np.ndarray  # NaN where a row has no score
+    signature: Signature | None = None
+    file: Location | None = None
+
+
+def metric_specs(metrics: MetricLike) -> list[tuple[str | None, Any]]:
+    if isinstance(metrics, Mapping):
+        return list(metrics.items())
+    if isinstance(metrics, str | os.PathLike):
+        return [(None, metrics)]
+    if len(metrics) and all(isinstance(spec, str | os.PathLike) for spec in metrics):
+        return [(None, spec) for spec in metrics]
+    return [("metric", metrics)]
+
+
+def possible_columns(metrics: MetricLike) -> tuple[str, ...]:
+    return tuple(spec for _, spec in metric_specs(metrics) if isinstance(spec, str))
+
+
+def resolve_metrics(metrics: MetricLike, table: pa.Table, source: Input, allow_null: bool = False) -> list[Metric]:
+    """`table` was read from `source` with the `possible_columns`."""
+    resolved = [_resolve(name, spec, table, source) for name, spec in metric_specs(metrics)]
+    for index, metric in enumerate(resolved):
+        if any(metric.name == earlier.name for earlier in resolved[:index]):
+            raise UserError(f"Two metrics are named {metric.name}. Name a file with -m NAME=FILE.")
+        if not allow_null:
+            _refuse_gaps(metric.values, metric.name, source.where)
+    return resolved
+
+
+def _resolve(name: str | None, spec: Any, table: pa.Table, source: Input) -> Metric:
+    if not isinstance(spec, str | os.PathLike):
+        if len(spec) != len(table):
+            raise UserError(f"{name} has {counted(len(spec), 'score')} for {counted(len(table), 'row')}.")
+        return Metric(str(name), _floats(pa.chunked_array([pa.array(np.asarray(spec))]), str(name), source.where))
+    text = os.fspath(spec)
+    if column := _column_named(spec, table):
+        signature = source.signature if column == DEFAULT_METRIC else None
+        return Metric(name or column, _floats(table[column], column, source.where), signature)
+    file = Location.of(text)
+    if "=" in text and not file.exists():
+        name, _, path = text.partition("=")
+        file = Location.of(path)
+    elif not file.exists() and not set(text) & set("./"):
+        way_out = "Score it with `qe-ray score` first, or name" if text == DEFAULT_METRIC else "Name"
+        raise missing_column(source.name, text, source.found, f"{way_out} a column or a file of scores with -m.")
+    return Metric(name or file.name.partition(".")[0], _read_scores(file, len(table), source), file=file)
+
+
+def _column_named(spec: Any, table: pa.Table) -> str | None:
+    names: Sequence[str] = table.column_names if isinstance(spec, str) else ()
+    return next((name for name in names if fold(name) == fold(spec)), None)
+
+
+def _floats(column: pa.ChunkedArray, name: str, where: Where) -> np.ndarray:
+    return np.asarray(to_numbers(column, name, where))
+
+
+def _read_scores(file: Location, rows: int, source: Input) -> np.ndarray:
+    def where(index: int) -> str:
+        return f"{file}, line {index + 1}"
+
+    lines = list(read_lines(file, source.options.encoding))
+    while lines and lines[-1].isspace():
+        lines.pop()
+    values = _floats(pa.chunked_array([pa.array(lines, TEXT)]), "the score", where)
+    _refuse_gaps(values, "number", where)
+    if len(values) != rows:
+        raise UserError(
+            f"{file} ends at line {len(values)}, but {source.name} has {counted(rows, 'row')}. "
+            "It needs one score for each row, in the same order."
+        )
+    return values
+
+
+def _refuse_gaps(values: np.ndarray, name: str, where: Where) -> None:
+    if (gaps := np.isnan(values)).any():
+        raise UserError(f"{where(int(gaps.argmax()))} has no {name} (it is empty or NaN). Every row needs a score.")

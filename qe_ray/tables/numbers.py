@@ -1,0 +1,39 @@
+"""Scores, however they were written down."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qe_ray.errors import UserError
+from qe_ray.tables.columns import Where, as_text
+
+_NO_VALUE = r"(?i)^(|-|na|#?n/a|nan|null|none|<na>)$"
+_NUMBER = r"^[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?$"
+_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+
+
+def to_numbers(column: pa.ChunkedArray, name: str, where: Where, decimal_comma: bool = False) -> pa.ChunkedArray:
+    """As float64, with nulls for missing values. `decimal_comma` says that the file's format implies one."""
+
+    def refuse_any(mask: pa.ChunkedArray, problem: str) -> None:
+        if pc.any(mask).as_py():
+            row = pc.indices_nonzero(mask)[0].as_py()
+            raise UserError(f"{where(row)}: {name} is {str(column[row])[:60]!r}, {problem}")
+
+    if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        text = pc.replace_substring(pc.utf8_trim_whitespace(as_text(column)), "−", "-")
+        text = pc.if_else(pc.match_substring_regex(text, _NO_VALUE), None, text)
+        refuse_any(pc.invert(pc.match_substring_regex(text, _NUMBER)), "which is no number. Correct it.")
+        commas = pc.match_substring(text, ",")
+        if pc.any(commas).as_py():
+            if pc.any(pc.match_substring(text, ".")).as_py():
+                refuse_any(commas, "but other rows have a decimal point. Write them all one way.")
+            if not decimal_comma and pc.all(pc.match_substring_regex(text.filter(commas), _MAYBE_THOUSANDS)).as_py():
+                refuse_any(commas, "where the comma may mark decimals or thousands. Use a decimal point.")
+            text = pc.replace_substring(text, ",", ".")
+        numbers = text.cast(pa.float64())
+    else:
+        numbers = column.cast(pa.float64(), safe=False)
+    refuse_any(pc.is_inf(numbers), "which is not finite. Correct it.")
+    return pc.if_else(pc.is_nan(numbers), None, numbers) if pc.any(pc.is_nan(numbers)).as_py() else numbers

@@ -1,0 +1,154 @@
+"""Writing so that no half-written, stale or foreign file is ever taken for a result."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from qe_ray.errors import UserError
+from qe_ray.tables.locations import Location, PathLike
+
+_UNFINISHED = ".qe-ray-unfinished"
+_LEDGER, _LOCK = ".qe-ray-files", ".qe-ray-lock"
+
+
+def output_location(name: PathLike) -> Location:
+    target = Location.of(name)
+    if target.is_local and "/runtime_resources/working_dir_files/" in os.path.realpath(target.path):
+        raise UserError(
+            f"{target} lies in the Ray job's temporary folder and would vanish with it. "
+            "Give -o an absolute path or a URL such as s3://bucket/run."
+        )
+    return target
+
+
+def output_file(name: PathLike, inputs: Iterable[Location]) -> Location:
+    target = output_location(name)
+    refuse_overwriting(target, inputs)
+    return target
+
+
+def refuse_overwriting(target: Location, inputs: Iterable[Location]) -> None:
+    if any(map(target.same_file, inputs)):
+        raise UserError(f"{target} is an input of this command and would be overwritten. Choose another -o.")
+
+
+@contextmanager
+def writing(target: Location | Path) -> Iterator[None]:
+    """Names the cause of a failed write."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # each remote filesystem has errors of its own
+        if not isinstance(error, OSError) and (isinstance(target, Path) or target.is_local):
+            raise
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise UserError(
+                f"The disk is full at {target}. Free some space and run the same command: finished work is kept."
+            ) from error
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot write {target}: {reason}. Choose a place that you may write to.") from error
+
+
+@contextmanager
+def atomic(target: Location) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all."""
+    folder = Path(target.path).parent if target.is_local else Path(tempfile.gettempdir())
+    draft = folder / f".{uuid.uuid4().hex}{_UNFINISHED}"
+    with writing(target):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.is_local:
+                draft.replace(target.path)
+            else:
+                target.fs.put_file(str(draft), target.path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(target: Location, text: str) -> None:
+    with atomic(target) as file:
+        file.write(text.encode())
+
+
+def write_json(target: Location, content: Any) -> None:
+    write_text(target, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def remove_unfinished(folder: Location) -> None:
+    """What a killed job left. Call it only while holding the folder."""
+    for draft in Path(folder.path).glob(f".*{_UNFINISHED}") if folder.is_local else ():
+        draft.unlink()
+
+
+class OutputFolder:
+    """A folder whose ledger says which command wrote which files."""
+
+    def __init__(self, location: Location, command: str, inputs: Sequence[Location]) -> None:
+        self.location, self.command, self.inputs = location, command, inputs
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps a second job out of a local folder. The lock ends with the process, however that ends."""
+        if not self.location.is_local:
+            self.location.fs.invalidate_cache()
+            yield
+            return
+        from filelock import FileLock, Timeout
+
+        lock = FileLock((self.location / _LOCK).path)
+        with writing(self.location):
+            Path(self.location.path).mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                raise UserError(
+                    f"Another job is writing to {self.location}. Wait for it, or choose another -o."
+                ) from None
+        try:
+            remove_unfinished(self.location)
+            yield
+        finally:
+            lock.release()
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuses to replace an input, or a file that qe-ray did not write."""
+        ours = {name for written in self._ledger().values() for name in written}
+        for name in names:
+            target = self.location / name
+            refuse_overwriting(target, self.inputs)
+            if name not in ours and target.exists():
+                raise UserError(f"{target} exists and was not written there by qe-ray. Move it, or choose another -o.")
+
+    def begin(self, names: Sequence[str]) -> None:
+        """Removes what this command wrote here before, and notes what it is about to write."""
+        self.check(names)
+        ledger, kept = self._ledger(), []
+        for name in ledger.get(self.command, []):
+            stale = self.location / name
+            if any(map(stale.same_file, self.inputs)):
+                kept.append(name)
+            elif stale.exists() and ".." not in name.split("/"):
+                with writing(stale):
+                    stale.fs.rm_file(stale.path)
+        if names or ledger:
+            write_json(self.location / _LEDGER, ledger | {self.command: [*kept, *names]})
+
+    def _ledger(self) -> dict[str, list[str]]:
+        ledger = self.location / _LEDGER
+        if not ledger.exists():
+            return {}
+        with ledger.open() as file:
+            return dict(json.load(file))

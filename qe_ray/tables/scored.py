@@ -1,0 +1,132 @@
+"""A table with metrics, read whole, in the terms that calibration and evaluation work in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.console import say
+from qe_ray.errors import UserError
+from qe_ray.formatting import counted
+from qe_ray.tables.columns import Wanted, fold, missing_column
+from qe_ray.tables.inputs import Input
+from qe_ray.tables.labels import Labels, combined, labels, language_pairs, target_language, text_codes
+from qe_ray.tables.locations import Location
+from qe_ray.tables.metrics import Metric, MetricLike, possible_columns, resolve_metrics
+
+LANGUAGES = ("src_lang", "tgt_lang")
+LABELLED = (*LANGUAGES, "doc_id", "score")  # what fitting and evaluating need
+_MOST_SLICES = 500
+
+
+@dataclass(frozen=True)
+class Scored:
+    source: Input
+    table: pa.Table
+    metrics: list[Metric]
+    rows: np.ndarray  # each row's index in the source
+
+    @classmethod
+    def read(
+        cls,
+        source: Input,
+        metrics: MetricLike | None,
+        required: tuple[str, ...] = (),
+        optional: tuple[str, ...] = (),
+        everything: bool = False,
+        allow_null: bool = False,
+    ) -> Scored:
+        numbers = ("score",) * ("score" in required) + (() if metrics is None else possible_columns(metrics))
+        table = source.read(Wanted(required, (*LANGUAGES, *optional), numbers, everything))
+        found = [] if metrics is None else resolve_metrics(metrics, table, source, allow_null)
+        return cls(source, table, found, np.arange(len(table)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def has(self, column: str) -> bool:
+        return column in self.table.column_names
+
+    def where(self, row: int) -> str:
+        return self.source.where(self.rows[row])
+
+    def only(self, mask: np.ndarray) -> Scored:
+        if mask.all():
+            return self
+        metrics = [replace(metric, values=metric.values[mask]) for metric in self.metrics]
+        return Scored(self.source, self.table.filter(mask), metrics, self.rows[mask])
+
+    def labelled(self, quiet: bool = False) -> Scored:
+        """The rows that have a human score."""
+        known = ~np.isnan(self.human)
+        if not known.any():
+            raise UserError(f"No row of {self.source.name} has a human score. Fill in its `score` column.")
+        if not known.all() and not quiet:
+            say(f"Left out {counted(int((~known).sum()), 'row')} of {self.source.name} without a human score")
+        return self.only(known)
+
+    def with_metrics(self, values: Mapping[str, np.ndarray]) -> Scored:
+        return replace(self, metrics=[Metric(name, own) for name, own in values.items()])
+
+    def labels(self, column: str, blank: str | None = None) -> Labels:
+        if not self.has(column):
+            raise missing_column(self.source.name, column, self.source.found, "Choose one of those.")
+        return labels(self.table[column], column, self.where, blank)
+
+    @property
+    def files(self) -> list[Location]:
+        return self.source.files + [metric.file for metric in self.metrics if metric.file]
+
+    @property
+    def metric(self) -> Metric:
+        if len(self.metrics) != 1:
+            raise UserError(f"This command takes one metric, not {len(self.metrics)}.")
+        return self.metrics[0]
+
+    @cached_property
+    def human(self) -> np.ndarray:
+        return np.asarray(self.table["score"])
+
+    @cached_property
+    def pairs(self) -> Labels:
+        return language_pairs(self.table, self.where)
+
+    @cached_property
+    def targets(self) -> Labels:
+        return self.pairs.renamed([target_language(pair) for pair in self.pairs.names])
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """The official measure's unit: one language pair and doc_id."""
+        return combined(self.pairs.codes, self.labels("doc_id").codes)
+
+    @cached_property
+    def sources(self) -> np.ndarray | None:
+        """One language pair, doc_id and src_text, of those that exist. None without the last two."""
+        parts = [self.labels("doc_id", blank="").codes] if self.has("doc_id") else []
+        parts += [text_codes(self.table["src_text"])] if self.has("src_text") else []
+        return combined(self.pairs.codes, *parts) if parts else None
+
+    @property
+    def required_sources(self) -> np.ndarray:
+        if self.sources is None:
+            raise missing_column(self.source.name, "src_text", self.source.found)
+        return self.sources
+
+    @cached_property
+    def systems(self) -> Labels:
+        return self.labels("tgt_system", blank="(none)")
+
+    def slices(self, by: str | None) -> list[tuple[str | None, np.ndarray]]:
+        """All rows, then those of each value of a column."""
+        every: list[tuple[str | None, np.ndarray]] = [(None, np.ones(len(self), bool))]
+        if not by:
+            return every
+        values = self.labels(next((name for name in self.table.column_names if fold(name) == fold(by)), by), "(none)")
+        if len(values.names) > _MOST_SLICES:
+            raise UserError(f"--by {by} has {len(values.names):,} values. Choose a column with at most {_MOST_SLICES}.")
+        return every + list(values.masks())
