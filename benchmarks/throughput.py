@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import json
 import multiprocessing
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -21,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import reporting
+from benchmarks.timing import peak_gigabytes
 from qe_ray.model.checkpoint import CHECKPOINT, Checkpoint
 from qe_ray.model.devices import device_name, local_device
 from qe_ray.model.engine import Texts
@@ -60,9 +59,8 @@ def timed(texts: Texts, batch_size: int | None) -> tuple[float, np.ndarray, dict
     start = time.perf_counter()
     scores = _held["score"](texts, batch_size)
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     on_gpu = {"GPU GB": torch.cuda.max_memory_allocated() / 1e9} if torch.cuda.is_initialized() else {}
-    return seconds, scores, {"host GB": peak} | on_gpu
+    return seconds, scores, {"host GB": peak_gigabytes()} | on_gpu
 
 
 def ceiling(recipe: Recipe) -> tuple[float, str]:

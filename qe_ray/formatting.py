@@ -20,7 +20,7 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def percent(share: float | None, signed: bool = False) -> str:

@@ -37,17 +37,11 @@ def evaluation_table(rows: Rows) -> Table:
 
 def widths_table(calibration: Calibration) -> Table:
     widths = calibration.languages | ({"shared": calibration.shared} if calibration.shared else {})
-    table = [
-        [
-            name,
-            f"{width.sigma:.3f}",
-            f"{width.k:.4f}",
-            f"{width.epsilon:.3f}",
-            f"{width.temperature:.2f}" if width.temperature else "-",
-            "ε* lies at the grid's edge; --k-max widens the grid" * bool(width.training.get("at_grid_edge")),
-        ]
-        for name, width in widths.items()
-    ]
+    table = []
+    for name, width in widths.items():
+        temperature = f"{width.temperature:.2f}" if width.temperature else "-"
+        edge = "ε* lies at the grid's edge; --k-max widens the grid" if width.training.get("at_grid_edge") else ""
+        table.append([name, f"{width.sigma:.3f}", f"{width.k:.4f}", f"{width.epsilon:.3f}", temperature, edge])
     return ["language", "sigma", "k", "epsilon", "temperature", ""], table
 
 
@@ -77,17 +71,11 @@ def systems_table(rows: Rows) -> Table:
 
 
 def tests_table(rows: Rows) -> Table:
-    counts = ("wins", "ties", "losses")
-    table = [
-        [
-            row["better"],
-            row["worse"],
-            "-" if row["difference"] is None else f"{row['difference']:+.4f}",
-            *(f"{row[name]:,}" for name in counts),
-            _p(row["p_value"]),
-        ]
-        for row in rows
-    ]
+    counts, table = ("wins", "ties", "losses"), []
+    for row in rows:
+        difference = "-" if row["difference"] is None else f"{row['difference']:+.4f}"
+        tally = [f"{row[name]:,}" for name in counts]
+        table.append([row["better"], row["worse"], difference, *tally, _p(row["p_value"])])
     return _placed(rows, ["system", "against", "difference", *counts, "p"], table)
 
 

@@ -91,3 +91,46 @@ def sample():
 @pytest.fixture(scope="session")
 def dev_rows(sample):
     return [json.loads(line) for line in (sample / "dev.jsonl").read_text("utf-8").splitlines()]
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the command line in this process, and gives (exit code, output, errors)."""
+    from qe_ray.cli import main
+
+    def call(*arguments):
+        capfd.readouterr()
+        return (main(list(map(str, arguments))), *capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def rated():
+    """Two language pairs with the same doc_ids, four systems, and a metric that follows the human scores."""
+    import numpy as np
+    import pyarrow as pa
+
+    generator, rows = np.random.default_rng(0), []
+    for document in range(120):
+        for language in ("de", "zh"):
+            for rank, system in enumerate("abcd"):
+                quality = generator.normal(0.75 - 0.03 * rank, 0.1)
+                rows.append(
+                    {"doc_id": f"doc{document}", "tgt_system": system, "src_lang": "en", "tgt_lang": language}
+                    | {
+                        "src_text": f"source {document} " + "word " * (document % 9),
+                        "domain": ("news", "talk")[document % 2],
+                    }
+                    | {"tgt_text": f"{language} {system} {document}", "qe_score": quality + generator.normal(0, 0.08)}
+                    | {"score": float(np.clip(round(quality * 20) * 5, 0, 100))}
+                )
+    return pa.Table.from_pylist(rows)
+
+
+@pytest.fixture(scope="session")
+def rated_file(rated, tmp_path_factory):
+    import pyarrow.parquet as pq
+
+    pq.write_table(rated, path := tmp_path_factory.mktemp("rated") / "rated.parquet")
+    return path

@@ -31,7 +31,7 @@ def pairwise_accuracy(groups: np.ndarray, human: np.ndarray, predictions: np.nda
     order = gaps[:count].argsort()
     thresholds, gains = np.append(0, gaps[order]), np.append(0, changes[order].cumsum())
     gains[:-1][thresholds[1:] == thresholds[:-1]] = -np.inf  # equal gaps tie together or not at all
-    best = int(np.argmax(gains >= gains.max() - 1e-10))
+    best = int(np.argmax(gains >= gains.max() - 1e-10))  # the smallest wins a draw
     return Accuracy(by_group, float((np.nansum(by_group) + gains[best]) / (sizes > 1).sum()), float(thresholds[best]))
 
 

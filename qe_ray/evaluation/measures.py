@@ -177,6 +177,6 @@ def _mixed_sources(scored: Scored) -> list[str]:
     if not (mixed := int((np.bincount(groups_of_sources) > 1).sum())):
         return []
     return [
-        f"{counted(mixed, 'doc_id')} of {scored.groups.max() + 1:,} hold several different sources. The official "
+        f"{mixed:,} of {counted(scored.groups.max() + 1, 'doc_id')} hold several different sources. The official "
         "measure then ranks translations of different sentences against each other."
     ]

@@ -77,7 +77,7 @@ def score_on_ray(units: Spool, recipe: Recipe, pool: Pool, options: ScoreOptions
         "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()},
     }
     files = {name: path.resolve() for name, path in recipe.checkpoint.files.items()}
-    coordinator = ray.remote(**here)(Coordinator).remote(files)
+    coordinator: Any = ray.remote(**here)(Coordinator).remote(files)
 
     def feed(_: Any) -> Iterator[pa.Table]:
         for number, blob in enumerate(units.blobs()):

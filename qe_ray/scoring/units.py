@@ -34,6 +34,7 @@ class UnitScorer:
         self.schema = result_schema(recipe.checkpoint.settings)
         self.name = f"{name} on {socket.gethostname()}"
         self.device = device_name(recipe.device) if isinstance(recipe.engine, str) else "a custom engine"
+        self._counted_until = time.perf_counter()
 
     def outcome(self) -> Outcome:
         return Outcome(self.schema.empty_table(), actor=self.name, device=self.device)
@@ -41,7 +42,6 @@ class UnitScorer:
     def score(self, unit: pa.Table, outcome: Outcome | None = None) -> Outcome:
         """Adds to `outcome`. A unit that raises is halved until the rows at fault are found."""
         outcome = outcome or self.outcome()
-        start = time.perf_counter()
         waiting = [unit]
         while waiting:
             rows = waiting.pop()
@@ -57,7 +57,9 @@ class UnitScorer:
                     raise UserError(f"The engine fails on row after row, in {self.name}: {reason}") from error
             else:
                 self._record(rows, found, outcome)
-        outcome.seconds += time.perf_counter() - start
+        now = time.perf_counter()
+        outcome.seconds += now - self._counted_until  # the wait for this unit too
+        self._counted_until = now
         return outcome
 
     def _record(self, rows: pa.Table, found: Prediction, outcome: Outcome) -> None:

@@ -1,0 +1,128 @@
+"""The job on several real Ray nodes with logical GPUs. The head has no CPUs."""
+
+import os
+import re
+import shlex
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import qe_ray
+from qe_ray import UserError
+from tests.helpers import Checksum, assert_scored_whole, corpus, wait_for
+
+ROOT = Path(__file__).parents[2]
+SMALL = {"object_store_memory": 100 << 20}
+
+
+@pytest.fixture(scope="module")
+def head():
+    from ray.cluster_utils import Cluster
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    cluster = Cluster(
+        initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": True, "dashboard_port": port, **SMALL}
+    )
+    yield cluster
+    cluster.shutdown()
+
+
+@pytest.fixture
+def cluster(head):
+    yield head
+    for node in list(head.worker_nodes):
+        head.remove_node(node)
+
+
+def add_gpu(cluster):
+    return cluster.add_node(num_cpus=1, num_gpus=1, **SMALL)
+
+
+def test_every_actor_works_and_files_need_only_the_driver(cluster, model, tmp_path, monkeypatch):
+    nodes = {add_gpu(cluster).node_id for _ in range(3)}
+    engine, table = Checksum(0.3, tmp_path / "calls"), corpus(48_044)
+    pq.write_table(table, tmp_path / "in.parquet")
+    (tmp_path / "model").symlink_to(model)
+    monkeypatch.chdir(tmp_path)
+    here = Path("/proc/self/cwd")  # another folder in every other process
+    found = qe_ray.score(
+        here / "in.parquet", here / "out", model=here / "model", engine=engine, address=cluster.address
+    )
+    assert_scored_whole(found, table)
+    assert {node for _, node, _ in engine.calls()} == nodes
+    assert b'"precision": "fp16"' in found.schema.metadata[b"qe_ray"]
+    (shipped,) = Path(os.environ["XDG_CACHE_HOME"]).glob("qe-ray/models/*/checkpoints/model.ckpt")
+    assert shipped.read_bytes() == (model / "checkpoints" / "model.ckpt").read_bytes()
+
+
+def test_cluster_without_gpu_is_waited_for_then_given_up_on(cluster, model, tmp_path, caplog):
+    caplog.set_level("INFO", "qe_ray")
+    cluster.add_node(num_cpus=2, **SMALL)
+    engine = Checksum(log=tmp_path / "calls")
+    with pytest.raises(UserError, match="Gave up after 1 s without a free GPU"):
+        qe_ray.score(corpus(10), model=model, engine=engine, address=cluster.address, gpu_wait=1)
+    assert "Waiting up to 1 s for a free GPU" in caplog.text
+    assert not engine.calls()
+
+
+def test_lost_nodes_cost_no_row_and_count_as_no_crash(cluster, model, tmp_path):
+    """One node of two goes, then every worker, three times, while one unit is in flight on each."""
+    engine, table = Checksum(0.25, tmp_path / "calls"), corpus(8000)
+    nodes = [add_gpu(cluster), add_gpu(cluster)]
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(qe_ray.score, table, model=model, engine=engine, address=cluster.address)
+        for replace in (False, True, True, True):
+            doomed = nodes.pop()
+            wait_for(lambda node=doomed: any(call[1] == node.node_id for call in engine.calls()) or job.done())
+            assert not job.done()
+            cluster.remove_node(doomed, allow_graceful=False)
+            nodes += [add_gpu(cluster)] if replace else []
+        assert_scored_whole(job.result(), table)
+    assert sum(rows == 1 for *_, rows in engine.calls()) <= 1  # no unit was suspected and taken row by row
+
+
+def test_documented_job_submission(cluster, model, sample, tmp_path):
+    cluster.add_node(num_cpus=1, **SMALL)
+    manual = (ROOT / "docs" / "cluster.md").read_text().replace("\\\n", " ")
+    line = re.search(r"^(ray job submit .* jobs/main\.py) +run ", manual, re.MULTILINE)[1]
+    variables = {
+        "RAY_API_SERVER_ADDRESS": f"http://{cluster.webui_url}",
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+
+    def submit(output):
+        job = [
+            "run",
+            "--train",
+            sample / "train.jsonl",
+            "--test",
+            sample / "test.jsonl",
+            "--model",
+            model,
+            "--device",
+            "cpu",
+            "-o",
+            output,
+        ]
+        command = [sys.executable if word == "python" else word for word in shlex.split(line)] + job
+        return subprocess.run(
+            command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=300, check=False
+        )
+
+    done = submit(tmp_path / "out")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"^Scoring: (\d+) of \1 pairs \(100%\)", done.stdout, re.MULTILINE)
+    assert "Ray actor" in done.stdout
+    local = qe_ray.score(sample / "test.jsonl", model=model, device="cpu")["qe_score"].to_pylist()
+    assert pq.read_table(tmp_path / "out" / "test.parquet")["qe_score"].to_pylist() == pytest.approx(local, abs=1e-5)
+
+    refused = submit("relative")
+    assert refused.returncode != 0
+    assert "would vanish" in refused.stdout

@@ -1,0 +1,173 @@
+import json
+
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+
+import qe_ray
+from qe_ray import Calibration, UserError
+from qe_ray.options import COMETKIWI_22
+from qe_ray.signature import Signature
+from qe_ray.tables.columns import with_columns
+from qe_ray.tables.parquet import signed
+
+
+def signed_as(table, model, identity):
+    return table.replace_schema_metadata(
+        signed(table.schema, Signature(model, identity, "fast", "fp32", False)).metadata
+    )
+
+
+@pytest.fixture(scope="module")
+def calibration(rated):
+    return qe_ray.calibrate(rated)
+
+
+def test_files_hold_each_variant_in_input_order(rated, calibration, tmp_path):
+    qe_ray.submit(rated.drop_columns("score"), calibration, tmp_path)
+    runs = ["primary", *(f"contrastive-{name}" for name in ("raw", "shared", "floor", "partition"))]
+    expected = {f"{run}.{part}.txt" for run in runs for part in ("all", "en-de", "en-zh")}
+    assert {path.name for path in tmp_path.glob("*.txt")} == expected
+
+    def read(name):
+        return np.array([json.loads(line) for line in (tmp_path / f"{name}.txt").read_text().splitlines()])
+
+    s, german = 100 * rated["qe_score"].to_numpy(), rated["tgt_lang"].to_numpy() == "de"
+    epsilon = np.where(german, calibration.languages["de"].epsilon, calibration.languages["zh"].epsilon)
+    shared = calibration.shared.epsilon
+    assert epsilon.all()
+    np.testing.assert_array_equal(read("contrastive-raw.all"), s)
+    np.testing.assert_array_equal(read("primary.all"), np.round(s / epsilon) * epsilon)
+    np.testing.assert_array_equal(read("contrastive-floor.all"), np.floor(s / epsilon) * epsilon)
+    np.testing.assert_array_equal(read("contrastive-shared.all"), np.round(s / shared) * shared)
+    np.testing.assert_array_equal(read("primary.en-zh"), read("primary.all")[~german])
+
+
+def test_second_submission_leaves_nothing_stale_and_nothing_foreign_is_touched(rated, calibration, tmp_path):
+    (tmp_path / "primary.en-fr.txt").write_text("mine")
+    qe_ray.submit(rated, calibration, tmp_path)
+    runs = qe_ray.submit(rated.filter(pc.field("tgt_lang") == "de"), "paper", tmp_path, primary="partition")
+    assert not list(tmp_path.glob("*zh*")) + list(tmp_path.glob("*shared*"))
+    assert (tmp_path / "primary.en-fr.txt").read_text() == "mine"
+    assert runs["primary"] == runs["contrastive-partition"] != runs["contrastive-round"]
+
+
+def test_a_file_that_is_not_ours_is_not_replaced(rated, calibration, tmp_path):
+    (tmp_path / "primary.all.txt").write_text("mine")
+    with pytest.raises(UserError, match="not written there by qe-ray"):
+        qe_ray.submit(rated, calibration, tmp_path)
+    assert (tmp_path / "primary.all.txt").read_text() == "mine"
+
+
+def test_calibration_file_round_trips(rated, calibration, tmp_path):
+    qe_ray.calibrate(rated, path := tmp_path / "calibration.json")
+    stored = json.loads(path.read_text())
+    assert stored["format"] == 1
+    assert stored["languages"]["de"]["sigma"] == pytest.approx(
+        100 * pc.stddev(rated.filter(pc.field("tgt_lang") == "de")["qe_score"]).as_py()
+    )
+    assert qe_ray.submit(rated, path) == qe_ray.submit(rated, calibration)
+    path.write_text(json.dumps(stored | {"format": 2}))
+    with pytest.raises(UserError, match="later qe-ray"):
+        Calibration.of(path)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "[]", '{"format": 1, "languages": {"de": {"sigma": 1, "k": 0, "epsilon": NaN}}}']
+)
+def test_broken_calibration_is_named(tmp_path, content):
+    (tmp_path / "c.json").write_text(content)
+    with pytest.raises(UserError, match=r"c\.json is no calibration"):
+        Calibration.of(tmp_path / "c.json")
+
+
+def test_language_without_calibration_is_refused(rated):
+    with pytest.raises(UserError, match=r"target language zh.*has only de"):
+        qe_ray.submit(rated, qe_ray.calibrate(rated, languages=["DE"]))
+
+
+def test_another_model_is_refused(rated):
+    calibration = qe_ray.calibrate(signed_as(rated, "one", "1"))
+    assert len(qe_ray.submit(signed_as(rated, "moved", "1"), calibration)) == len(rated)
+    with pytest.raises(UserError, match="fitted to another model"):
+        qe_ray.submit(signed_as(rated, "one", "2"), calibration)
+
+
+def test_another_scale_is_refused(rated, calibration):
+    with pytest.raises(UserError, match="another scale"):
+        qe_ray.submit(rated, calibration, metric={"percent": 100 * rated["qe_score"].to_numpy()})
+
+
+def test_paper_is_for_cometkiwi_22_alone(rated):
+    found = qe_ray.submit(signed_as(rated, COMETKIWI_22, "1"), "paper")
+    steps = found["primary"].to_numpy() / np.where(found["pair"].to_numpy() == "en-de", 3.497, 2.756)
+    np.testing.assert_allclose(steps, np.round(steps))
+    with pytest.raises(UserError, match="paper's widths are for"):
+        qe_ray.submit(signed_as(rated, "lab/other", "1"), "paper")
+    with pytest.raises(UserError, match="no shared width"):
+        qe_ray.submit(rated, "paper", primary="shared")
+
+
+def test_spellings_of_a_language_share_a_calibration(rated, calibration):
+    spellings = ["zh", "ZH", "zh_CN", "zh-Hans", " zh "]
+    codes = [spellings[row % 5] if code == "zh" else "de-DE" for row, code in enumerate(rated["tgt_lang"].to_pylist())]
+    respelt = with_columns(rated, {"tgt_lang": codes})
+    assert qe_ray.calibrate(respelt) == calibration
+    assert qe_ray.submit(respelt, calibration) == qe_ray.submit(rated, calibration)
+
+
+def test_language_cannot_steer_a_file_name(rated, calibration, tmp_path):
+    with pytest.raises(UserError, match="row 1: src_lang"):
+        qe_ray.submit(with_columns(rated, {"src_lang": ["../x"] * len(rated)}), calibration, tmp_path)
+
+
+def test_null_score_is_never_submitted(rated, calibration):
+    with pytest.raises(UserError, match="row 2 has no qe_score"):
+        qe_ray.submit(with_columns(rated, {"qe_score": [0.5, None, *rated["qe_score"].to_pylist()[2:]]}), calibration)
+
+
+def test_smallest_width_wins_a_draw(rated):
+    apart = with_columns(rated, {"qe_score": np.tile([0.0, 1, 2, 3], len(rated) // 4)})
+    assert qe_ray.calibrate(apart).languages["de"].epsilon == 0
+
+
+def test_wide_grid_cannot_win_by_hiding_groups(rated):
+    width = qe_ray.calibrate(rated, k_max=8, k_step=0.1).languages["de"]
+    curve = {name: np.array(values, float) for name, values in width.training["curve"].items()}
+    assert width.k == curve["k"][np.nanargmax(curve["tau_b_all"])] < curve["k"][np.nanargmax(curve["tau_b"])]
+
+
+def test_cross_validation_does_not_reward_noise(rated):
+    generator, held_out, in_sample = np.random.default_rng(0), [], []
+    for _ in range(10):
+        for width in qe_ray.calibrate(rated, metric={"noise": generator.random(len(rated))}).languages.values():
+            held_out.append(width.training["cross_validated"]["round"]["tau_b_gain"])
+            in_sample.append(max(width.training["curve"]["tau_b"]) - width.training["curve"]["tau_b"][0])
+    assert np.mean(held_out) < np.mean(in_sample) / 2
+
+
+def test_calibrate_prints_gains_and_the_grids_edge(cli, rated, rated_file, tmp_path):
+    best = qe_ray.calibrate(rated).languages["de"].k
+    code, output, _ = cli("calibrate", rated_file, "--k-max", best, "-o", tmp_path / "c.json")
+    assert code == 0
+    assert "grid's edge" in output
+    assert output.count("partition") == 2
+
+
+def test_intervals_follow_the_level_and_refuse_too_little_data(rated, calibration):
+    def widths(level):
+        found = qe_ray.intervals(rated, calibration, level=level)
+        return found["human_high"].to_numpy() - found["human_low"].to_numpy()
+
+    assert widths(0.5).mean() < widths(0.9).mean()
+    with pytest.raises(UserError, match=r"too little data in en-de for the level 0\.99"):
+        widths(0.99)
+    with pytest.raises(UserError, match="paper has no intervals"):
+        qe_ray.intervals(rated, "paper")
+
+
+def test_intervals_on_a_table_without_languages(rated):
+    german = rated.filter(pc.field("tgt_lang") == "de")
+    calibration = qe_ray.calibrate(german)
+    found = qe_ray.intervals(german.select(["qe_score"]), calibration)
+    assert found["human_low"] == qe_ray.intervals(german, calibration)["human_low"]

@@ -1,0 +1,127 @@
+import csv
+import gzip
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from scipy import stats
+
+import qe_ray
+from benchmarks.stand_ins import build_plain
+from qe_ray import UserError
+from qe_ray.tables.columns import with_columns
+
+CANDIDATES = pa.table(
+    {
+        "src_text": ["two", "one", "two", "one", "two", "three", "one"],
+        "tgt_text": ["two", "=eins", "zwei\nZeilen", " ", "zwo", "", "ein"],
+        "qe_score": [0.99, 0.7, 0.5, 0.9, 0.5, 0.4, None],
+    }
+)
+
+
+def test_comparison_is_paired_on_shared_sources(rated):
+    table = rated.filter((pc.field("tgt_system") != "b") | (pc.field("domain") == "news"))
+    wide = (
+        table.filter(pc.field("tgt_lang") == "de")
+        .to_pandas()
+        .pivot(index="doc_id", columns="tgt_system", values="qe_score")
+    )
+    comparison = qe_ray.compare(table)
+    tests = comparison.tests.filter(pc.field("pair") == "en-de").to_pylist()
+    assert len(tests) == 6
+    for test in tests:
+        gaps = (wide[test["better"]] - wide[test["worse"]]).dropna().to_numpy()
+        expected = stats.permutation_test([gaps], np.mean, permutation_type="samples", random_state=0).pvalue
+        assert test["p_value"] == pytest.approx(expected, abs=0.03)
+        assert (test["wins"], test["losses"], test["sources"]) == ((gaps > 0).sum(), (gaps < 0).sum(), len(gaps))
+    for system in comparison.systems.filter(pc.field("pair") == "en-de").to_pylist():
+        assert system["low"] < system["mean"] == pytest.approx(wide[system["system"]].mean())
+
+
+def test_clusters_need_every_difference_to_be_significant():
+    generator = np.random.default_rng(0)
+    noise = generator.normal(0, 0.1, 200)
+    scores = {"top": noise + 0.5, "twin": generator.permutation(noise) + 0.499, "low": noise}
+    table = {
+        "tgt_system": np.repeat(list(scores), 200),
+        "doc_id": np.tile(range(200), 3),
+        "qe_score": np.concatenate(list(scores.values())),
+    }
+    found = qe_ray.compare(table).systems.to_pydict()
+    assert (found["system"], found["cluster"], found["pair"]) == (list(scores), [1, 1, 2], ["all"] * 3)
+
+
+def test_compare_by_column_on_the_command_line(cli, rated_file):
+    systems = json.loads(cli("compare", rated_file, "--by", "domain", "--json")[1])["systems"]
+    assert {(row["by"], row["sources"]) for row in systems} == {(None, 120), ("news", 60), ("talk", 60)}
+    assert "cluster" in cli("compare", rated_file)[1]
+
+
+def test_one_system_is_nothing_to_compare(rated):
+    with pytest.raises(UserError, match="only one system"):
+        qe_ray.compare(rated.filter(pc.field("tgt_system") == "a"))
+
+
+def test_rerank_prefers_sound_candidates_and_keeps_source_order(tmp_path):
+    assert qe_ray.rerank(CANDIDATES, tmp_path / "best.txt")["tgt_text"].to_pylist() == ["zwei\nZeilen", "=eins", ""]
+    assert (tmp_path / "best.txt").read_text() == "zwei Zeilen\n=eins\n\n"
+
+
+def test_written_tables_keep_text_as_text(tmp_path):
+    picks = qe_ray.rerank(CANDIDATES, tmp_path / "best.jsonl.gz").to_pylist()
+    assert [
+        json.loads(line) for line in gzip.decompress((tmp_path / "best.jsonl.gz").read_bytes()).splitlines()
+    ] == picks
+    qe_ray.rerank(CANDIDATES, tmp_path / "best.csv")
+    with (tmp_path / "best.csv").open(newline="") as file:
+        assert [row["tgt_text"] for row in csv.DictReader(file)] == ["zwei\nZeilen", "'=eins", ""]
+    with pytest.raises(UserError, match="cannot hold the tab or line break"):
+        qe_ray.rerank(CANDIDATES, tmp_path / "best.tsv")
+    assert not (tmp_path / "best.tsv").exists()
+
+
+def test_rerank_reports_human_scores(cli, rated, rated_file, tmp_path):
+    _, _, errors = cli("rerank", rated_file, "-o", tmp_path / "best.parquet")
+    german = rated.to_pandas().query("tgt_lang == 'de'")
+    picks = german.loc[german.groupby("doc_id")["qe_score"].idxmax(), "score"].mean()
+    best = german.groupby("tgt_system")["score"].mean().max()
+    assert f"en-de: mean human score {picks:.2f} for 120 picks, {best:.2f} for the best" in errors
+
+
+def test_filter_counts_each_reason(tmp_path):
+    counts = qe_ray.filter(CANDIDATES, tmp_path / "kept.parquet", min_score=0.6).to_pydict()
+    assert dict(zip(*counts.values(), strict=True)) == {"kept": 1, "empty": 2, "copy": 1, "unscored": 1, "low score": 2}
+    assert pq.read_table(tmp_path / "kept.parquet")["tgt_text"].to_pylist() == ["=eins"]
+    assert len(qe_ray.filter(CANDIDATES, min_score=2)) == 0
+
+
+def test_filter_takes_a_share_of_each_language_pair_in_input_order(rated):
+    table = pa.concat_tables([rated] * 20)  # several batches
+    scores = np.random.default_rng(0).random(len(table)) + (table["tgt_lang"].to_numpy() == "zh")
+    frame = with_columns(table, {"qe_score": scores}).to_pandas()
+    expected = frame[frame.groupby("tgt_lang")["qe_score"].rank(pct=True) > 0.75]
+    assert qe_ray.filter(frame, top=0.25)["qe_score"].to_pylist() == expected["qe_score"].tolist()
+
+
+def test_filter_goes_by_flags_where_the_text_was_trimmed():
+    table = pa.table({"qe_score": [0.9, 0.9, 0.9], "flags": [["copy"], ["truncated"], []]})
+    assert qe_ray.filter(table, top=1)["flags"].to_pylist() == [["truncated"], []]
+
+
+def test_mbr_averages_over_the_other_candidates(small_encoder, model, tmp_path):
+    folder = build_plain(tmp_path, small_encoder, "comet-da")
+    candidates = ["ein Haus", "das Haus", "ein Haus", "eine Maus"]
+    table = {"src": ["a house"] * 4 + ["alone"], "mt": [*candidates, "allein"]}
+    scorer = qe_ray.Scorer(folder)
+    expected = [
+        scorer.score(["a house"] * 3, [own] * 3, np.delete(candidates, at)).mean() for at, own in enumerate(candidates)
+    ]
+    found = qe_ray.mbr(table, model=folder)
+    assert found["tgt_text"].to_pylist() == [candidates[np.argmax(expected)], "allein"]
+    assert found["mbr_score"][0].as_py() == pytest.approx(max(expected), abs=1e-5)
+    with pytest.raises(UserError, match="reference-based"):
+        qe_ray.mbr(table, model=model)

@@ -1,0 +1,101 @@
+"""Engines that tests inject into the job, and small tools. Ray's workers import this module."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+
+from qe_ray.model.engine import Prediction
+
+
+def checksum_scores(sources, translations):
+    return np.array([zlib.crc32(f"{a}|{b}".encode()) / 2**32 for a, b in zip(sources, translations, strict=True)])
+
+
+@dataclass
+class Checksum:
+    """Scores a pair by a checksum of its text, so a misplaced score shows. Some translations sabotage it."""
+
+    pause: float = 0  # seconds for each call
+    log: Path | None = None  # gets a line for each call: process, Ray node, rows
+
+    def __call__(self, recipe):
+        recipe.checkpoint.weights()  # the model's files must be readable where the engine runs
+        return self
+
+    def predict(self, texts):
+        if self.log:
+            ray = sys.modules.get("ray")
+            node = ray.get_runtime_context().get_node_id() if ray and ray.is_initialized() else "-"
+            with self.log.open("a") as file:
+                print(os.getpid(), node, len(texts.sources), file=file)
+        time.sleep(self.pause)
+        if "CRASH" in texts.translations:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if "RAISE" in texts.translations:
+            raise ValueError("sabotage")
+        scores = checksum_scores(texts.sources, texts.translations)
+        scores[[text == "NAN" for text in texts.translations]] = np.nan
+        return Prediction(scores, np.zeros(len(scores), bool), len(scores))
+
+    def calls(self):
+        lines = self.log.read_text().splitlines() if self.log.exists() else []
+        return [(int(pid), node, int(rows)) for pid, node, rows in map(str.split, lines)]
+
+
+def corpus(rows, **replaced):
+    """Every tenth row repeats the one before. `replaced` puts a translation at a row's index."""
+    numbers = [row - (row % 10 == 9) for row in range(rows)]
+    translations = [f"Satz Nummer {number}, mit etwas Text." for number in numbers]
+    for text, row in replaced.items():
+        translations[row] = text
+    sources = [f"Sentence number {number // 4}, with some text." for number in numbers]
+    return pa.table({"id": range(rows), "src_text": sources, "tgt_text": translations})
+
+
+def assert_scored_whole(found, table):
+    """What an undisturbed run gives: every row once, in order, with its own score."""
+    assert found["id"].equals(table["id"])
+    expected = checksum_scores(table["src_text"].to_pylist(), table["tgt_text"].to_pylist())
+    np.testing.assert_array_equal(found["qe_score"].to_numpy(), expected)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def running(processes):
+    def is_running(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if is_running(process)]
+
+
+def qe_ray_process(*arguments, **options):
+    command = [sys.executable, "-m", "qe_ray", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+
+
+def isolated_or_skip():
+    """The prefix that runs a command in a network of its own."""
+    import pytest
+
+    prefix = [sys.executable, "-m", "tests.isolated"]
+    if subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode and not os.environ.get("CI"):
+        pytest.skip("cannot make a network namespace here")
+    return prefix

@@ -1,0 +1,134 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+
+import qe_ray
+from benchmarks.stand_ins import build_plain
+from qe_ray import Scorer, UserError
+from qe_ray.model import devices, kernels
+from qe_ray.model.packing import Batch
+
+
+@pytest.fixture(scope="module")
+def texts(dev_rows):
+    return [row["src_text"] for row in dev_rows], [row["tgt_text"] for row in dev_rows]
+
+
+@pytest.fixture(scope="module")
+def exact(model, texts):
+    return Scorer(model, device="cpu").score(*texts)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_half_precision_stays_close(model, texts, exact, precision):
+    drift = np.sqrt(np.mean((Scorer(model, precision=precision).score(*texts) - exact) ** 2))
+    assert 0 < drift < 0.05 * exact.std()
+
+
+@pytest.mark.parametrize(("onednn", "avx2"), [(False, False), (True, False), (True, True)])
+def test_every_cpu_kernel_agrees(model, texts, exact, monkeypatch, onednn, avx2):
+    if onednn and not kernels.has_onednn():
+        pytest.skip("this processor has no oneDNN")
+    monkeypatch.setattr(kernels, "has_onednn", lambda: onednn)
+    monkeypatch.setattr(kernels, "has_avx2_only", lambda: avx2)
+    np.testing.assert_allclose(Scorer(model, device="cpu").score(*texts), exact, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_true_half_tensors_as_on_a_gpu(model, texts, exact, monkeypatch, precision):
+    monkeypatch.setattr(kernels, "has_onednn", lambda: False)
+    monkeypatch.setattr(kernels, "cpu_multiplies", lambda dtype: True)
+    found = Scorer(model, device="cpu", precision=precision).score(*texts)
+    assert 0 < np.sqrt(np.mean((found - exact) ** 2)) < 0.1 * exact.std()
+
+
+@pytest.mark.parametrize("family", ["cometkiwi", "xcomet", "comet-qe"])
+def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, tmp_path, family):
+    """torch's meta device refuses a host tensor, and any read of a value."""
+    from qe_ray.model.network import Network
+
+    checkpoint = Scorer(build_plain(tmp_path, small_encoder, family)).recipe.checkpoint
+    on_meta = kernels.Kernels("cpu", "fp16")
+    on_meta.device, on_meta.product_dtype, on_meta.attend = torch.device("meta"), torch.half, kernels.attend_flash
+    on_meta.onednn = on_meta.tiled = False
+    network = Network(checkpoint.settings, checkpoint.weights(), on_meta, 100)
+    network.encoder.words = network.encoder.words.to("meta")
+    encoded = network.encode(Batch.pack([[0, 5, 6, 2], [0, 2]], on_meta.device, 1))
+    assert (encoded.sentences.shape, encoded.sentences.dtype) == ((2, 32), torch.float32)
+
+
+@pytest.mark.skipif(not devices.gpu_count(), reason="needs a GPU")
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("fp16", 0.03), ("bf16", 0.1)])
+def test_gpu_agrees_with_cpu(model, texts, exact, precision, share):
+    found = Scorer(model, device="cuda", precision=precision).score(*texts)
+    assert np.sqrt(np.mean((found - exact) ** 2)) < share * exact.std()
+
+
+def test_out_of_memory_halves_the_batch(model, texts, exact, monkeypatch):
+    scorer = Scorer(model, device="cpu")
+    encode = scorer.engine.network.encode
+
+    def cramped(batch):
+        if len(batch.ids) > 600:
+            raise torch.OutOfMemoryError
+        return encode(batch)
+
+    monkeypatch.setattr(scorer.engine.network, "encode", cramped)
+    np.testing.assert_allclose(scorer.score(*texts), exact, rtol=0, atol=1e-5)
+    assert scorer.engine.network.encoder.batch_tokens <= 600
+
+
+def test_many_rows_keep_their_order(model, texts):
+    scorer, translations = Scorer(model, device="cpu"), [str(number) for number in range(2500)]
+    found = scorer.score(["x"] * 2500, translations)
+    np.testing.assert_allclose(found[::499], scorer.score(["x"] * 6, translations[::499]), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [list, iter, pd.Series, pl.Series, pa.array])
+def test_any_column_of_text_will_do(model, kind):
+    found = Scorer(model).score(kind(["a", "a", "a", "a"]), kind(["b", None, "", "b"]))
+    assert (found[0], found[1]) == (found[3], found[2])
+    assert found[0] != found[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((["a"], ["b", "c"]), "1 sources, 2 translations"),
+        (("ab", "cd"), "one string"),
+        ((["a"], [7]), r"translations\[0\] is a int"),
+        ((["a"], ["b"], ["c"]), "reads no reference"),
+        ((["a" * 1_000_001], ["b"]), "over 1 MB"),
+    ],
+)
+def test_bad_arguments_are_named(model, arguments, message):
+    with pytest.raises(UserError, match=message):
+        Scorer(model).score(*arguments)
+
+
+def test_no_rows_no_scores(model):
+    assert Scorer(model).score([], []).shape == (0,)
+
+
+def test_slurm_allocation_bounds_the_cpus(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert devices.cpu_count() == 1
+
+
+@pytest.mark.skipif(devices.gpu_count() > 0, reason="needs a machine without a GPU")
+def test_absent_gpu_is_refused_at_once(model, sample):
+    with pytest.raises(UserError, match="sees no GPU"):
+        qe_ray.score(sample / "dev.jsonl", model=model, device="cuda")
+
+
+def test_engine_imports_neither_ray_nor_arrow(model):
+    code = f"import qe_ray, sys, json; qe_ray.Scorer({str(model)!r}).score('a b'.split(), 'c d'.split());"
+    loaded = json.loads(subprocess.check_output([sys.executable, "-c", code + "print(json.dumps(list(sys.modules)))"]))
+    assert not {"ray", "polars", "pyarrow", "numba", "transformers"} & set(loaded)

@@ -1,0 +1,160 @@
+"""The job's bookkeeping, which is the same in the driver and on Ray."""
+
+import errno
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xxhash
+
+import qe_ray
+from qe_ray import UserError
+from qe_ray.scoring.keys import pair_keys
+from qe_ray.tables.locations import Location
+from qe_ray.tables.outputs import OutputFolder
+from tests.helpers import Checksum, assert_scored_whole, corpus
+
+
+@pytest.fixture
+def job(model, tmp_path):
+    engine = Checksum(log=tmp_path / "calls")
+
+    def score(table, **options):
+        engine.log.unlink(missing_ok=True)
+        found = qe_ray.score(table, tmp_path / "out", **{"model": model, "engine": engine} | options)
+        return found, sum(rows for *_, rows in engine.calls())
+
+    return score
+
+
+def test_key_is_stable_and_unambiguous():
+    assert pair_keys(pa.table({"a": ["é"], "b": [""]})) == xxhash.xxh3_128_digest("2:é:0:".encode())
+    keys = pair_keys(pa.table({"a": ["a", "a:1:b"], "b": ["b:1:c", "c"]}))
+    assert keys[:16] != keys[16:]
+
+
+def test_each_distinct_pair_is_scored_once_and_then_reused(job):
+    table = corpus(40_000)
+    found, scored = job(table)
+    assert_scored_whole(found, table)
+    assert scored == 36_000
+    longer = corpus(40_010)[::-1]
+    found, scored = job(longer)
+    assert_scored_whole(found, longer)
+    assert scored == 9
+
+
+def test_other_model_or_precision_reuses_nothing(job, other_model):
+    assert [job(corpus(10), **options)[1] for options in ({}, {}, {"precision": "bf16"}, {"model": other_model})] == [
+        9,
+        0,
+        9,
+        9,
+    ]
+
+
+@pytest.mark.parametrize("damage", [lambda whole: whole[:-9], lambda whole: whole[:200] + b"\xff" * 8 + whole[208:]])
+def test_damaged_part_is_scored_again(job, tmp_path, damage):
+    job(table := corpus(100))
+    (part,) = (tmp_path / "out").glob("parts/*/*.parquet")
+    part.write_bytes(damage(part.read_bytes()))
+    found, scored = job(table)
+    assert_scored_whole(found, table)
+    assert scored == 90
+
+
+def test_flags_and_columns(model, tmp_path):
+    table = pa.table(
+        {"src": ["a", " ", "same", "a", "b"], "mt": [None, "b", "same ", "x" * 600, "c"], "flags": range(5)}
+    )
+    found = qe_ray.score(table.append_column("QE_Score", pa.array("vwxyz")), model=model)
+    assert found.column_names == ["src_text", "tgt_text", "qe_score", "flags"]
+    assert found["flags"].to_pylist() == [["empty"], ["empty"], ["copy"], ["truncated"], []]
+    assert found["qe_score"][0].as_py() == pytest.approx(qe_ray.Scorer(model).score(["a"], [""])[0], abs=1e-5)
+    stored = json.loads(found.schema.metadata[b"qe_ray"])
+    assert (stored["format"], stored["signature"]["engine"], len(stored["signature"]["identity"])) == (1, "fast", 32)
+
+
+def test_keep_trims_the_output(job):
+    assert job(corpus(5), keep=["ID"])[0].column_names == ["ID", "qe_score", "flags"]
+    with pytest.raises(UserError, match="no column absent"):
+        job(corpus(5), keep=["absent"])
+
+
+@pytest.mark.parametrize(("sabotage", "reason"), [("NAN", "not finite"), ("RAISE", "ValueError: sabotage")])
+def test_unscorable_row_is_named_or_skipped(job, sabotage, reason):
+    table = corpus(100, **{sabotage: 41})
+    with pytest.raises(UserError, match=f"row 42 cannot be scored: .*{reason}"):
+        job(table)
+    found, scored = job(table, on_error="skip")
+    assert scored == 1  # the others were kept
+    assert (found["qe_score"][41].as_py(), found["flags"][41].as_py()) == (None, ["unscored"])
+    others = np.arange(100) != 41
+    assert_scored_whole(found.filter(others), table.filter(others))
+
+
+def test_engine_that_always_fails_is_not_skipped_over(job):
+    with pytest.raises(UserError, match="fails on row after row"):
+        job(pa.table({"src": list(map(str, range(99))), "mt": ["RAISE"] * 99}), on_error="skip")
+
+
+def test_full_disk_is_named_and_finished_work_stays(job, tmp_path, monkeypatch):
+    def full(self, table):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="disk is full"):
+        patch.setattr(
+            "qe_ray.tables.writers.pq.ParquetWriter.write_table",
+            lambda self, table, **_: (
+                full(self, table) if "flags" in table.schema.names else self.writer.write_table(table)
+            ),
+        )
+        job(corpus(100))
+    assert [path.name for path in (tmp_path / "out").iterdir() if path.name[0] != "." or "unfinished" in path.name] == [
+        "parts"
+    ]
+    found, scored = job(corpus(100))
+    assert_scored_whole(found, corpus(100))
+    assert scored == 0
+
+
+def test_unwritable_target_is_named_before_scoring(job, tmp_path):
+    (tmp_path / "out").write_text("a file")
+    with pytest.raises(UserError, match=r"Cannot write .*out"):
+        job(corpus(5))
+    assert not (tmp_path / "calls").exists()
+
+
+def test_second_job_on_a_folder_is_turned_away(job, tmp_path):
+    with OutputFolder(Location.of(tmp_path / "out"), "score", []).held(), pytest.raises(UserError, match="Another job"):
+        job(corpus(5))
+    assert job(corpus(5))[1] == 5
+
+
+def test_help_and_cached_rerun_import_nothing_heavy(model, tmp_path):
+    pq.write_table(corpus(10), tmp_path / "in.parquet")
+    qe_ray.score(tmp_path / "in.parquet", tmp_path / "out", model=model, device="cpu")
+    rerun = [
+        "score",
+        tmp_path / "in.parquet",
+        "-o",
+        tmp_path / "out",
+        "--model",
+        model,
+        "--device",
+        "cpu",
+        "--actors",
+        "2",
+    ]
+    for arguments in (["--help"], rerun):
+        done = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "qe_ray", *arguments], capture_output=True, text=True, check=True
+        )
+        imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+        assert "qe_ray.cli" in imported
+        assert not imported & {"torch", "ray", "numba"}

@@ -1,0 +1,111 @@
+"""The job on the private Ray that it starts, and on a caller's."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+import qe_ray
+from qe_ray import UserError
+from qe_ray.scoring.runtime import private_ray
+from tests.helpers import Checksum, assert_scored_whole, corpus, running, wait_for
+
+DRIVER = """
+import sys, pathlib, qe_ray
+from tests.helpers import Checksum, corpus
+model, folder = sys.argv[1], pathlib.Path(sys.argv[2])
+qe_ray.score(corpus(4000), folder / "out", model=model, device="cpu", actors=2, engine=Checksum(1, folder / "calls"))
+"""
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_killed_driver_leaves_nothing_behind_and_resumes(model, tmp_path, ending):
+    with subprocess.Popen([sys.executable, "-c", DRIVER, model, tmp_path], stderr=subprocess.DEVNULL) as driver:
+        wait_for(lambda: list(tmp_path.glob("out/parts/*/part-*")))
+        children = psutil.Process(driver.pid).children(recursive=True)
+        driver.send_signal(ending)
+    assert len(children) > 3
+    assert not (tmp_path / "out" / "scores.parquet").exists()
+    finished = sum(len(pq.read_table(part)) for part in tmp_path.glob("out/parts/*/part-*"))
+    engine = Checksum(log=tmp_path / "resumed")
+    assert_scored_whole(
+        qe_ray.score(corpus(4000), tmp_path / "out", model=model, device="cpu", engine=engine), corpus(4000)
+    )
+    assert 0 < sum(rows for *_, rows in engine.calls()) == 3600 - finished
+    wait_for(lambda: not running(children), 20)
+
+
+def test_private_ray_ends_with_the_job_and_scores_do_not_depend_on_actors(model, sample):
+    import ray
+
+    before = dict(os.environ)
+    found = qe_ray.score(sample / "train.jsonl", model=model, device="cpu", actors=2)
+    assert not ray.is_initialized()
+    assert dict(os.environ) == before
+    expected = qe_ray.Scorer(model, device="cpu").score(found["src_text"], found["tgt_text"])
+    np.testing.assert_allclose(found["qe_score"].to_numpy(), expected, rtol=0, atol=1e-5)
+
+
+class TestOnCallersRay:
+    @pytest.fixture(scope="class", autouse=True)
+    def ray(self):
+        import ray
+
+        with private_ray(cpus=2, gpus=0):
+            yield ray
+            assert ray.is_initialized()
+
+    def test_killed_actor_costs_no_row(self, model, tmp_path):
+        engine, table = Checksum(0.3, tmp_path / "calls"), corpus(4000)
+        with ThreadPoolExecutor() as pool:
+            job = pool.submit(qe_ray.score, table, model=model, device="cpu", engine=engine, actors=2)
+            wait_for(lambda: len(engine.calls()) >= 3 or job.done())
+            os.kill(engine.calls()[-1][0], signal.SIGKILL)
+            assert_scored_whole(job.result(), table)
+        assert sum(rows for *_, rows in engine.calls()) > 3600
+
+    def test_row_that_kills_its_actor_is_named(self, model):
+        with pytest.raises(UserError, match="row 18 cannot be scored: it kills the actor"):
+            qe_ray.score(corpus(30, CRASH=17), model=model, device="cpu", engine=Checksum(), actors=1)
+
+    def test_row_that_kills_its_actor_can_be_skipped(self, model):
+        table = corpus(30, CRASH=17)
+        found = qe_ray.score(table, model=model, device="cpu", engine=Checksum(), actors=1, on_error="skip")
+        assert found["qe_score"].null_count == 1
+        assert_scored_whole(found.filter(np.arange(30) != 17), table.filter(np.arange(30) != 17))
+
+    def test_comet_engine_in_the_actors(self, comet, model, sample):
+        slow, fast = (
+            qe_ray.score(sample / "test.jsonl", model=model, device="cpu", **how)
+            for how in ({"engine": "comet", "actors": 1}, {})
+        )
+        np.testing.assert_allclose(slow["qe_score"].to_numpy(), fast["qe_score"].to_numpy(), rtol=0, atol=1e-5)
+
+    def test_actor_class_in_a_users_pipeline(self, ray, model, dev_rows):
+        scored = ray.data.from_items(dev_rows, override_num_blocks=2).map_batches(
+            qe_ray.ScoringActor,
+            fn_constructor_args=[model],
+            batch_format="pyarrow",
+            batch_size=32,
+            compute=ray.data.ActorPoolStrategy(size=1),
+        )
+        rows = scored.take_all()
+        expected = qe_ray.Scorer(model).score([row["src_text"] for row in rows], [row["tgt_text"] for row in rows])
+        assert len(rows) == len(dev_rows)
+        np.testing.assert_allclose([row["qe_score"] for row in rows], expected, rtol=0, atol=1e-5)
+
+
+def test_actor_class_takes_rays_other_batch_formats(model):
+    actor, table = qe_ray.ScoringActor(model), corpus(5)
+    arrays = {name: table[name].to_numpy() for name in table.column_names}
+    assert (
+        list(actor(arrays)["qe_score"])
+        == list(actor(table.to_pandas())["qe_score"])
+        == actor(table)["qe_score"].to_pylist()
+    )

@@ -1,0 +1,178 @@
+import csv
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+from qe_ray import UserError
+from qe_ray.options import ReadOptions
+from qe_ray.tables.columns import Wanted
+from qe_ray.tables.inputs import Input
+
+WANTED = Wanted(("doc_id", "src_text", "tgt_text", "score"), numbers=("score",))
+CLEAN = "doc_id,src_text,tgt_text,score\n007,NA,null,67.5\n1e5,None,Größe,-1\n"
+ROWS = [
+    {"doc_id": "007", "src_text": "NA", "tgt_text": "null", "score": 67.5},
+    {"doc_id": "1e5", "src_text": "None", "tgt_text": "Größe", "score": -1.0},
+]
+SAVED = {
+    "clean.csv": CLEAN,
+    "windows.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "unfinished.csv": CLEAN.rstrip(),
+    "gaps.csv": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "titled.csv": 'Scores, "final"\nscore,,,\n' + CLEAN,
+    "semicolons.csv": "sep=;\n" + CLEAN.replace(",", ";").replace("67.5", "67,500"),
+    "tabs.csv": CLEAN.replace(",", "\t"),
+    "quoted.tsv": "\n".join("\t".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
+    "header.csv": CLEAN.replace("doc_id,src_text,tgt_text,score", " Doc ID ,SRC,MT , Score"),
+    "trailing.csv": CLEAN.replace("\n", ",,\n"),
+    "indexed.csv": "".join(f"{at or ''},{line},x\n" for at, line in enumerate(CLEAN.splitlines())),
+    "joined.csv": CLEAN.replace("67.5\n", "67.5\ndoc_id,src_text,tgt_text,score\n"),
+    "zipped.tsv.gz": CLEAN.replace(",", "\t"),
+    "rows.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, ROWS)),
+    "strings.jsonl.gz": "\n".join(json.dumps(row | {"score": str(row["score"]), "audio": [0.1]}) for row in ROWS),
+}
+
+
+def save(path, text):
+    content = text if isinstance(text, bytes) else text.encode()
+    path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+    return path
+
+
+def read(table, wanted=WANTED, **options):
+    return Input.of(table, ReadOptions(**options)).read(wanted).to_pylist()
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_ordinary_files_read_as_the_clean_one(tmp_path, name):
+    assert read(save(tmp_path / name, SAVED[name])) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.tsv", CLEAN.replace(",", "\t").replace("Größe", "a\tb"), "a.tsv, line 3 has 5 fields"),
+        ("a.tsv", CLEAN.replace(",", "\t").replace("null", "a\nb"), "line 2 has 3 fields"),
+        ("a.csv", CLEAN.replace("null", '"open'), "line 2: the quoting is broken"),
+        ("a.csv", CLEAN.replace("-1", "good"), "line 3: score is 'good'"),
+        ("a.csv", CLEAN.replace("67.5", '"1,234"'), "line 2: .* decimals or thousands"),
+        ("a.csv", CLEAN.replace("-1", '"1,5"'), "line 3: .* other rows have a decimal point"),
+        ("a.csv", CLEAN.replace("tgt_text", "tgt_txt"), "Its columns: .*tgt_txt.*--column tgt_text=tgt_txt"),
+        ("a.csv", "score," + CLEAN.replace("\n", "\n1,", 2), "two columns named score"),
+        ("a.csv", CLEAN.encode("cp1252"), "line 3: this is not UTF-8 .* --encoding"),
+        ("a.csv", CLEAN.encode("utf-16"), "line 1: this is not UTF-8"),
+        ("a.csv", CLEAN.replace("\n", "\r"), "lone CR"),
+        ("a.csv", CLEAN.splitlines()[0], "has no rows"),
+        ("a.csv", "", "is empty"),
+        ("a.jsonl", json.dumps(ROWS[0]) + "\n{broken", "line 2 is no JSON object"),
+        ("a.jsonl", json.dumps(ROWS[0]) + "\n" + json.dumps(ROWS[1] | {"tgt_text": "\ud83d"}), "line 2: .* half of a"),
+        ("a.parquet", "PAR1 cut", "not a whole Parquet file"),
+        ("a.xlsx", "PK", "no known kind"),
+    ],
+)
+def test_ambiguous_files_are_refused_with_the_cause(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(save(tmp_path / name, content))
+
+
+def test_cut_archive_is_named(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode())[:-12])
+    with pytest.raises(UserError, match=r"Cannot read .*a\.csv\.gz"):
+        read(tmp_path / "a.csv.gz")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings_by_name(tmp_path, encoding):
+    assert read(save(tmp_path / "a.csv", CLEAN.encode(encoding)), encoding=encoding) == ROWS
+
+
+def test_quote_in_tsv_is_an_ordinary_character(tmp_path):
+    found = read(save(tmp_path / "a.tsv", 'src\tmt\n"Open\t"zu"\nnext\t x"\n'), Wanted(everything=True))
+    assert found == [{"src_text": '"Open', "tgt_text": '"zu"'}, {"src_text": "next", "tgt_text": ' x"'}]
+
+
+def test_folder_is_read_by_name_whatever_its_columns_order_and_types(tmp_path):
+    save(tmp_path / "b.csv", "tgt_text,doc_id,src_text,note\nzwei,x2,two,hi\n")
+    pq.write_table(pa.table({"doc_id": [1], "src_text": ["one"], "tgt_text": pa.nulls(1)}), tmp_path / "a.parquet")
+    save(tmp_path / "README.md", "not a table")
+    source = Input.of(tmp_path, ReadOptions())
+    assert source.read(Wanted(everything=True)).to_pylist() == [
+        {"doc_id": "1", "src_text": "one", "tgt_text": None, "note": None},
+        {"doc_id": "x2", "src_text": "two", "tgt_text": "zwei", "note": "hi"},
+    ]
+    assert source.where(1).endswith("b.csv, line 2")
+
+
+def test_mixed_splits_are_refused(tmp_path):
+    for split in ("dev", "train", "train_synthetic"):
+        pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / f"{split}-00000-of-00001.parquet")
+    for mixed in (tmp_path, tmp_path / "train*"):
+        with pytest.raises(UserError, match="mixes the splits"):
+            read(mixed)
+    assert read(tmp_path / "train-*") == ROWS
+
+
+def test_own_and_nested_names_and_missing_languages():
+    rows = [{"translation": {"en": "one", "de": "eins"}, "score": 0.1, "DA": 70, "tgt_lang": None}]
+    mapping = {"src_text": "translation.en", "tgt_text": "translation.de", "score": "da"}
+    (found,) = read(rows, Wanted(everything=True), columns=mapping, src_lang="en", tgt_lang="de")
+    assert found == {"src_text": "one", "tgt_text": "eins", "score": 70, "score_original": 0.1} | {
+        "translation": rows[0]["translation"],
+        "src_lang": "en",
+        "tgt_lang": "de",
+    }
+    with pytest.raises(UserError, match=r"no column translation\.fr\. Its columns: translation\.en"):
+        read(rows, Wanted(everything=True), columns={"tgt_text": "translation.fr"})
+
+
+def test_audio_is_never_read(tmp_path):
+    sound = [{"bytes": bytes([row]) * 100_000, "path": "a.wav"} for row in range(2)]
+    pq.write_table(pa.Table.from_pylist(ROWS).append_column("audio", [sound]), path := tmp_path / "a.parquet")
+    chunk = pq.read_metadata(path).row_group(0).column(4)
+    with path.open("r+b") as file:
+        file.seek(chunk.dictionary_page_offset)
+        file.write(b"\xff" * chunk.total_compressed_size)
+    assert read(path, Wanted(everything=True)) == ROWS
+
+
+def write_csv(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+
+
+WRITERS = {
+    "parquet": lambda path, rows: pq.write_table(pa.Table.from_pylist(rows), path),
+    "jsonl": lambda path, rows: save(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)),
+    "csv": write_csv,
+    "tsv": lambda path, rows: save(
+        path, "".join("\t".join(r) + "\r\n" for r in [rows[0], *(x.values() for x in rows)])
+    ),
+}
+any_text = st.text(st.one_of(st.sampled_from("\"',;\t\r\n\x00\x0c\x85\u2028\ufeff\\ "), st.characters(codec="utf-8")))
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(texts=st.lists(st.tuples(any_text, any_text), min_size=1, max_size=4))
+@example(texts=[("src,mt,ref,score", "src;mt;ref;score;")])
+def test_any_text_round_trips(tmp_path, kind, texts):
+    held = str.maketrans("", "", "\t\n" if kind == "tsv" else "")
+    rows = [{"doc_id": "1", "src_text": a.translate(held), "tgt_text": b.translate(held)} for a, b in texts]
+    WRITERS[kind](tmp_path / f"a.{kind}", rows)
+    assert read(tmp_path / f"a.{kind}", Wanted(everything=True)) == rows
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(any_text.map(lambda text: text.replace("\n", "")), min_size=1, max_size=5), st.sampled_from(["\n", "\r\n"])
+)
+def test_plain_text_has_a_row_for_each_line_feed(tmp_path, lines, ending):
+    path = save(tmp_path / "a.txt", "\ufefffirst" + ending + "".join(line + ending for line in lines))
+    found = Input.of_plain_text(path, [path], None, ReadOptions()).read(Wanted(everything=True))
+    assert found["tgt_text"].to_pylist() == ["first", *(line.strip() for line in lines)]
+    assert found["doc_id"].to_pylist() == list(range(1, len(lines) + 2))
