@@ -142,7 +142,7 @@ def _scratch(folder: Location) -> Iterator[Path]:
     """Beside a local output, since the system's temporary folder is often small or in memory."""
     with ExitStack() as stack:
         parent = folder.path if folder.is_local else stack.enter_context(tempfile.TemporaryDirectory())
-        scratch = Path(parent) / ".qe-ray-work"
+        scratch = Path(parent).resolve() / ".qe-ray-work"
         shutil.rmtree(scratch, ignore_errors=True)  # a killed job's
         with writing(scratch):
             scratch.mkdir()

@@ -6,6 +6,8 @@ import os
 import sys
 from dataclasses import dataclass
 
+import psutil
+
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.model.devices import cpu_count, gpu_count, local_device
@@ -65,8 +67,7 @@ def local_pool(recipe: Recipe, actors: int | None, cpus: int | None = None) -> P
         actors = gpu_count()
     if actors is None:
         model_bytes = sum(path.stat().st_size for path in recipe.checkpoint.files.values()) + (1 << 30)
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0
-        actors = max(1, min(cpus // THREADS_PER_ACTOR, memory // 2 // model_bytes))
+        actors = max(1, min(cpus // THREADS_PER_ACTOR, psutil.virtual_memory().total // 2 // model_bytes))
     return Pool(actors, max(1, cpus // actors))
 
 

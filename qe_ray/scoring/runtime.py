@@ -14,6 +14,7 @@ from qe_ray.errors import UserError
 from qe_ray.model.recipe import Recipe
 from qe_ray.options import ScoreOptions
 from qe_ray.scoring.placement import THREADS_PER_ACTOR, Pool, cluster_address, local_pool
+from qe_ray.scoring.reaper import reaped
 
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # binds to loopback, on Linux too
@@ -42,7 +43,9 @@ def ray_session(recipe: Recipe, options: ScoreOptions) -> Iterator[Pool]:
             try:
                 yield _cluster_pool(recipe, options)
             finally:
-                ray.shutdown()
+                # When a submitted job disconnects, Ray deletes its working folder, and this code with it.
+                if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+                    ray.shutdown()
         else:
             pool = local_pool(recipe, options.actors)
             with private_ray(pool.actors * pool.threads, pool.actors * (recipe.device == "cuda")):
@@ -52,7 +55,7 @@ def ray_session(recipe: Recipe, options: ScoreOptions) -> Iterator[Pool]:
 @contextmanager
 def private_ray(cpus: int, gpus: int) -> Iterator[None]:
     import ray
-    from ray._private import node, ray_constants
+    from ray._private import node, ray_constants, worker
 
     parent = tempfile.gettempdir()
     parent = parent if len(parent) <= _LONGEST_TEMP_FOLDER or os.name == "nt" else "/tmp"
@@ -75,7 +78,9 @@ def private_ray(cpus: int, gpus: int) -> Iterator[None]:
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=folder,
             )
-            yield
+            raylets = worker.global_worker.node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+            with reaped(folder, [raylet.process.pid for raylet in raylets]):
+                yield
         finally:
             ray.shutdown()
 

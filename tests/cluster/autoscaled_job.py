@@ -14,7 +14,11 @@ import tempfile
 from pathlib import Path
 
 import psutil
-from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FAKE_HEAD_NODE_TYPE
+from ray.autoscaler._private.fake_multi_node.node_provider import (
+    FAKE_HEAD_NODE_ID,
+    FAKE_HEAD_NODE_TYPE,
+    FakeMultiNodeProvider,
+)
 
 import qe_ray
 from tests.helpers import Checksum, corpus, wait_for
@@ -24,7 +28,12 @@ memory = {"object_store_memory": 100 << 20}
 config = {
     "cluster_name": "test",
     "max_workers": 2,
-    "provider": {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True}
+    "provider": {
+        "type": "external",
+        "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider",
+        "use_node_id_as_ip": True,
+        "disable_node_updaters": True,
+    }
     | {"disable_launch_config_check": True, "launch_multiple": True, "head_node_id": FAKE_HEAD_NODE_ID},
     "available_node_types": {
         FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},

@@ -17,7 +17,7 @@ from qe_ray import UserError
 from tests.helpers import Checksum, assert_scored_whole, corpus, wait_for
 
 ROOT = Path(__file__).parents[2]
-SMALL = {"object_store_memory": 100 << 20}
+SMALL = {"object_store_memory": 100 << 20, "dashboard_agent_listen_port": 0}
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,8 @@ def test_private_ray_ends_with_the_job_and_scores_do_not_depend_on_actors(model,
 
 class TestOnCallersRay:
     @pytest.fixture(scope="class", autouse=True)
-    def ray(self):
+    @classmethod
+    def ray(cls):
         import ray
 
         with private_ray(cpus=2, gpus=0):
