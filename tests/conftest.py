@@ -20,6 +20,7 @@ os.environ.update(
     PYTHONPATH=str(Path(__file__).parents[1]),  # Ray's workers import the tests' engines
 )
 
+import numba  # noqa: E402, F401  # makes the kernels compile, whatever the size of a test
 from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -15,9 +15,9 @@ tying the first two earns (0.96 + 0.96) / √2 = 1.36. The result is 10.5, 10.5,
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
 from qe_ray.evaluation.groups import over_groups, sort_within_groups
+from qe_ray.evaluation.kernel import Kernel, subroutine
 
 # A source with more distinct scores than this first merges neighbours down to as many.
 MOST_ATOMS = 128
@@ -28,12 +28,13 @@ def partition(scores: np.ndarray, sources: np.ndarray, temperature: float | np.n
     order, bounds = sort_within_groups(sources, scores)
     values, levels = scores[order].astype(np.float64), (scores / temperature)[order].astype(np.float64)
     means, result = np.empty(len(order)), np.empty(len(order))
-    over_groups(lambda first, stop: _partition(values, levels, bounds, first, stop, means), bounds, 50)
+    kernel = _partition.sized(10 * int(np.square(np.minimum(np.diff(bounds), MOST_ATOMS)).sum()) + 5 * len(order))
+    over_groups(lambda first, stop: kernel(values, levels, bounds, first, stop, means), bounds, 50)
     result[order] = means
     return result
 
 
-@njit(cache=True, nogil=True)
+@Kernel
 def _partition(
     values: np.ndarray, levels: np.ndarray, bounds: np.ndarray, first: int, stop: int, means: np.ndarray
 ) -> None:
@@ -56,7 +57,7 @@ def _partition(
             end = best[end]
 
 
-@njit
+@subroutine
 def _atoms(values: np.ndarray, start: int, stop: int, edges: np.ndarray) -> int:
     """Runs of rows that stay together: equal scores, and in a large source their neighbours."""
     distinct = 1
@@ -73,7 +74,7 @@ def _atoms(values: np.ndarray, start: int, stop: int, edges: np.ndarray) -> int:
     return atoms
 
 
-@njit
+@subroutine
 def _earnings_inside(
     levels: np.ndarray, edges: np.ndarray, atoms: int, centres: np.ndarray, inside: np.ndarray
 ) -> None:
@@ -89,7 +90,7 @@ def _earnings_inside(
             inside[last + 1, start] = inside[last, start] + with_last
 
 
-@njit
+@subroutine
 def _cut(
     edges: np.ndarray, atoms: int, inside: np.ndarray, price: float, earned: np.ndarray, previous: np.ndarray
 ) -> tuple[float, float]:
@@ -111,7 +112,7 @@ def _cut(
     return pairs, total
 
 
-@njit
+@subroutine
 def _search(
     edges: np.ndarray,
     atoms: int,
@@ -149,7 +150,7 @@ def _search(
         waiting = _push(stretches, waiting, (pairs, total, price, p1, n1, slope1))
 
 
-@njit
+@subroutine
 def _push(stretches: np.ndarray, waiting: int, stretch: tuple[float, ...]) -> int:
     for index in range(6):
         stretches[waiting, index] = stretch[index]

@@ -10,9 +10,21 @@ from qe_ray import console
 from qe_ray.cli.arguments import build_parser
 from qe_ray.errors import MismatchError, UserError
 
+_MAY_NEED_PANDAS = ("demo", "run", "score", "verify")  # for Ray Data or unbabel-comet
+
+
+class _WithoutPandas:
+    """Arrow imports pandas wherever it can, which would be a third of a short command's time."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
+    if argv is None and arguments["command"] not in _MAY_NEED_PANDAS:
+        sys.meta_path.insert(0, _WithoutPandas())
     from qe_ray.cli import handlers
 
     with console.attached():

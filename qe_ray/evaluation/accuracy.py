@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from qe_ray.evaluation.groups import sort_within_groups
+from qe_ray.evaluation.kernel import Kernel
 
 MOST_PAIRS = 20_000_000  # every pair of a group is held in memory
 
@@ -25,7 +25,7 @@ def pairwise_accuracy(groups: np.ndarray, human: np.ndarray, predictions: np.nda
     if not 0 < pairs <= MOST_PAIRS:
         return None
     by_group, gaps, changes = np.empty(len(sizes)), np.empty(pairs), np.empty(pairs)
-    count = _pairs(
+    count = _pairs.sized(pairs)(
         predictions[order].astype(np.float64), human[order].astype(np.float64), bounds, by_group, gaps, changes
     )
     order = gaps[:count].argsort()
@@ -35,7 +35,7 @@ def pairwise_accuracy(groups: np.ndarray, human: np.ndarray, predictions: np.nda
     return Accuracy(by_group, float((np.nansum(by_group) + gains[best]) / (sizes > 1).sum()), float(thresholds[best]))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@Kernel
 def _pairs(
     values: np.ndarray,
     human: np.ndarray,

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from qe_ray.evaluation.groups import over_groups, sort_within_groups
+from qe_ray.evaluation.kernel import Kernel, subroutine
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class HumanRanks:
         self.groups, self.human = groups, human
         self.ranks = np.empty(len(order), np.int64)
         self.untied_pairs = np.empty(len(self.bounds) - 1, np.int64)
-        _rank(human.astype(np.float64), order, self.bounds, self.ranks, self.untied_pairs)
+        _rank.sized(len(order))(human.astype(np.float64), order, self.bounds, self.ranks, self.untied_pairs)
 
     def taus(self, predictions: np.ndarray) -> GroupTaus:
         swept = self.sweep(predictions, [0.0])
@@ -58,15 +58,16 @@ class HumanRanks:
         order = np.lexsort((predictions, self.groups))  # rounding keeps this order, so one sort serves all
         values, ranks = predictions[order].astype(np.float64), self.ranks[order]
         steps, taus = np.array(widths, np.float64), np.empty((len(widths), len(self.untied_pairs)))
+        kernel = _taus.sized(8 * len(values) * len(steps))
         over_groups(
-            lambda first, stop: _taus(values, ranks, self.bounds, self.untied_pairs, steps, first, stop, taus),
+            lambda first, stop: kernel(values, ranks, self.bounds, self.untied_pairs, steps, first, stop, taus),
             self.bounds,
             len(steps),
         )
         return GroupTaus(taus, self.untied_pairs > 0)
 
 
-@njit(cache=True, nogil=True)
+@Kernel
 def _rank(human: np.ndarray, order: np.ndarray, bounds: np.ndarray, ranks: np.ndarray, untied: np.ndarray) -> None:
     """A row's rank is the number of lower scores in its group, so the ranks add up to the untied pairs."""
     for group in range(len(bounds) - 1):
@@ -78,7 +79,7 @@ def _rank(human: np.ndarray, order: np.ndarray, bounds: np.ndarray, ranks: np.nd
             untied[group] += rank
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@Kernel
 def _taus(
     values: np.ndarray,
     ranks: np.ndarray,
@@ -113,7 +114,7 @@ def _taus(
             taus[step, group] = balance / np.sqrt(float(untied) * human_untied[group])  # 0/0 is NaN
 
 
-@njit(inline="always")
+@subroutine
 def _insert(tree: np.ndarray, size: int, rank: int) -> None:
     """`tree` is a Fenwick tree over ranks, which makes a group O(n log n)."""
     node = rank + 1
@@ -122,7 +123,7 @@ def _insert(tree: np.ndarray, size: int, rank: int) -> None:
         node += node & -node
 
 
-@njit(inline="always")
+@subroutine
 def _count_below(tree: np.ndarray, rank: int) -> int:
     count = 0
     while rank > 0:

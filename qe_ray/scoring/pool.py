@@ -6,6 +6,7 @@ no shared disk and no credentials.
 
 from __future__ import annotations
 
+import logging
 import os
 import pickle
 from collections.abc import Iterator
@@ -101,6 +102,9 @@ def score_on_ray(units: Spool, recipe: Recipe, pool: Pool, options: ScoreOptions
         num_cpus=pool.threads,
         num_gpus=int(recipe.device == "cuda"),
     )
+    logger = logging.getLogger("ray.data")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
     try:
         for batch in scored.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             for result in map(pickle.loads, pa.table(batch)["result"].to_pylist()):
@@ -110,4 +114,5 @@ def score_on_ray(units: Spool, recipe: Recipe, pool: Pool, options: ScoreOptions
     except ray.exceptions.RayError as error:
         raise UserError(f"Ray ended the job. Finished work is kept: run the command again.\n{error}") from error
     finally:
+        logger.setLevel(level)
         ray.kill(coordinator)

@@ -17,7 +17,10 @@ from qe_ray.scoring.placement import THREADS_PER_ACTOR, Pool, cluster_address, l
 from qe_ray.scoring.reaper import reaped
 
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # binds to loopback, on Linux too
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on Linux too
+    "RAY_BACKEND_LOG_LEVEL": "fatal",
+}
 _OBJECT_STORE_BYTES = 512 << 20
 _LONGEST_TEMP_FOLDER = 24  # Ray's socket paths must fit in 107 bytes
 
@@ -43,9 +46,7 @@ def ray_session(recipe: Recipe, options: ScoreOptions) -> Iterator[Pool]:
             try:
                 yield _cluster_pool(recipe, options)
             finally:
-                # When a submitted job disconnects, Ray deletes its working folder, and this code with it.
-                if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
-                    ray.shutdown()
+                ray.shutdown()
         else:
             pool = local_pool(recipe, options.actors)
             with private_ray(pool.actors * pool.threads, pool.actors * (recipe.device == "cuda")):
@@ -61,7 +62,7 @@ def private_ray(cpus: int, gpus: int) -> Iterator[None]:
     parent = parent if len(parent) <= _LONGEST_TEMP_FOLDER or os.name == "nt" else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="qe", dir=parent, ignore_cleanup_errors=True) as folder,
-        mock.patch.dict(os.environ, _ALWAYS | _LOOPBACK),
+        mock.patch.dict(os.environ, _ALWAYS | _PRIVATE),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # in case Ray was imported earlier
         mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
         # Without a dashboard this process only probes cloud metadata addresses, and no switch stops it.

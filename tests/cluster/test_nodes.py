@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -89,7 +90,8 @@ def test_lost_nodes_cost_no_row_and_count_as_no_crash(cluster, model, tmp_path):
 
 
 def test_documented_job_submission(cluster, model, sample, tmp_path):
-    cluster.add_node(num_cpus=1, **SMALL)
+    # Nodes that share a folder would replace each other's copy of the job's files.
+    cluster.add_node(num_cpus=1, temp_dir=tempfile.mkdtemp(dir="/tmp"), **SMALL)
     manual = (ROOT / "docs" / "cluster.md").read_text().replace("\\\n", " ")
     line = re.search(r"^(ray job submit .* jobs/main\.py) +run ", manual, re.MULTILINE)[1]
     variables = {

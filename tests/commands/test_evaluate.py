@@ -1,15 +1,18 @@
 import csv
 import json
+import os
 
 import numpy as np
 import polars as pl
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
 import qe_ray
 from qe_ray import UserError
 from qe_ray.tables.columns import with_columns
+from tests.helpers import qe_ray_process
 
 
 @pytest.fixture
@@ -107,3 +110,13 @@ def test_names_stay_text_in_csv_and_latex(cli, rated_file, noise_file):
     arguments = ("evaluate", rated_file, "-m", f"@cmd\\x_1&%={noise_file}", "--format")
     assert list(csv.reader(cli(*arguments, "csv")[1].splitlines()))[1][1] == "'@cmd\\x_1&%"
     assert r"@cmd\textbackslash{}x\_1\&\%" in cli(*arguments, "latex")[1]
+
+
+def test_small_table_runs_the_kernels_as_python_with_the_same_result(cli, rated, tmp_path):
+    pq.write_table(rated[:240], table := tmp_path / "small.parquet")
+    arguments = ["evaluate", table, "--calibration", "paper", "--json"]
+    done = qe_ray_process(
+        *arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONWARNINGS": "error::RuntimeWarning"}
+    )
+    assert "numba" not in done.stderr
+    assert done.stdout == cli(*arguments)[1]
