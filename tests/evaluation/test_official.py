@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
+from benchmarks import quality
 from qe_ray.model.files import HubRepository
 from qe_ray.options import COMETKIWI_22
 
@@ -68,20 +69,9 @@ def test_partition_doubles_the_papers_gain_and_keeps_spa(fitted):
 
 @pytest.mark.parametrize("name", SETS)
 def test_intervals_cover_and_beat_ignoring_the_metric(fitted, name):
-    table = pq.read_table(fitted[name][0], columns=["src_lang", "tgt_lang", "doc_id", "score", "cometkiwi"])
-    documents = np.asarray(table["doc_id"].combine_chunks().dictionary_encode().indices)
-    results = []
-    for seed in range(8):
-        in_train = (np.random.default_rng(seed).permutation(documents.max() + 1) % 2 == 0)[documents]
-        train, held_out = table.filter(in_train), table.filter(~in_train)
-        calibration = qe_ray.calibrate(train, metric="cometkiwi", k_step=0.2)
-        found = qe_ray.intervals(held_out, calibration, metric="cometkiwi").to_pandas()
-        covered = found["score"].between(found["human_low"], found["human_high"]).mean()
-        blind = np.ptp(np.quantile(train["score"], [0.05, 0.95]))
-        results.append([covered, (found["human_high"] - found["human_low"]).mean(), blind])
-    coverage, width, blind = np.mean(results, axis=0)
-    assert coverage == pytest.approx(0.9, abs=0.02)
-    assert width < blind
+    found = quality.interval_quality(quality.read(fitted[name][0]))
+    assert found["% covered"] == pytest.approx(90, abs=2)
+    assert found["width"] < found["blind width"]
 
 
 def test_real_weights_give_the_published_scores(shared_data):
