@@ -29,9 +29,11 @@ from qe_ray.model.tokens import Tokeniser
 _held: dict[str, Any] = {}  # in a contender's process
 
 
-def load_ours(recipe: Recipe) -> None:
+def load_ours(recipe: Recipe) -> float:
+    """Gives the share of the layers that run: sparsemax can leave the top ones without weight."""
     engine = recipe.load()
     _held["score"] = lambda texts, _batch_size: engine.predict(texts).scores
+    return engine.network.depth / recipe.checkpoint.settings.encoder.layers
 
 
 def load_peer(recipe: Recipe) -> None:
@@ -129,10 +131,13 @@ def measure(recipe: Recipe, data: list[Path], tokens: int, batch_sizes: list[int
         turns += [("unbabel-comet", "fp32", 16)]
         turns += [("unbabel-comet", recipe.precision, size) for size in batch_sizes]
     turns = list(dict.fromkeys(turns))
-    processes = {}
+    processes, layer_share = {}, 1.0
     for tool, precision in dict.fromkeys(turn[:2] for turn in turns):
         process = processes[tool, precision] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        process.submit(load_ours if tool == "qe-ray" else load_peer, with_precision(precision)).result()
+        if tool == "qe-ray":
+            layer_share = process.submit(load_ours, with_precision(precision)).result()
+        else:
+            process.submit(load_peer, with_precision(precision)).result()
 
     rows = []
     for path in data:
@@ -150,7 +155,7 @@ def measure(recipe: Recipe, data: list[Path], tokens: int, batch_sizes: list[int
         exact = runs["qe-ray", "fp32", None][0][1]
         for (tool, precision, size), taken in seconds.items():
             _, scores, memory = runs[tool, precision, size][-1]
-            flops = needed * recipe.checkpoint.settings.encoder.flops_per_token / taken
+            flops = needed * layer_share * recipe.checkpoint.settings.encoder.flops_per_token / taken
             rows.append(
                 {"data": path.stem, "tool": tool, "precision": precision, "batch": size, "pairs": len(scores)}
                 | {"pairs/s": len(scores) / taken, "tokens/s": needed / taken}

@@ -2,6 +2,8 @@ import collections
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -10,7 +12,7 @@ import pytest
 import torch
 import yaml
 
-from benchmarks.stand_ins import build_plain
+from benchmarks.stand_ins import build_plain, write_encoder
 from qe_ray import Scorer, UserError
 from qe_ray.model.checkpoint import open_checkpoint
 from tests.helpers import qe_ray_process
@@ -196,3 +198,19 @@ def test_hub_refusals_name_the_cause(hub, sample, tmp_path, model_arguments, mes
     assert done.returncode == 2
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_half_precision_load_makes_no_second_copy(small_encoder, tmp_path):
+    folder = build_plain(tmp_path, write_encoder(tmp_path / "e", "base", small_encoder / "tokenizer.json"), "xcomet")
+    program = f"""
+import re, qe_ray.model.kernels as kernels, qe_ray.model.joint_engine, qe_ray.model.scorer as scorer
+kernels.cpu_multiplies, kernels.has_onednn = lambda dtype: True, lambda: False  # keep true halves, as a GPU does
+peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
+scorer.Scorer({str(folder)!r}, device="cpu", precision="fp16").engine
+print(peak() - before)
+"""
+    grown = int(subprocess.check_output([sys.executable, "-c", program]))
+    share = grown / (folder / "checkpoints" / "model.ckpt").stat().st_size
+    assert 0.45 < share < 0.8  # the halves alone are 0.5 of the fp32 file
