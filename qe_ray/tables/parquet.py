@@ -43,7 +43,7 @@ def read_parquet(file: Location, select: Select) -> Iterator[Piece]:
             schema = parquet.schema_arrow
             found = [field.name for field in schema if not is_audio(field) and field.name != "__index_level_0__"]
             signature, chosen, start = stored_signature(schema, str(file)), select(found), 1
-            batches = parquet.iter_batches(PIECE_ROWS, columns=chosen)
+            batches = parquet.iter_batches(PIECE_ROWS, columns=chosen, use_threads=not remote)
             for batch in batches if parquet.metadata.num_rows else [schema.empty_table().select(chosen)]:
                 origin = Origin(str(file), "row", range(start, start + len(batch)))
                 yield Piece(pa.table(batch), found, origin, signature=signature)
@@ -53,5 +53,6 @@ def read_parquet(file: Location, select: Select) -> Iterator[Piece]:
 
 
 def read_whole(file: Location, columns: list[str] | None = None) -> pa.Table:
+    # An Arrow thread that still holds a Python file when the interpreter exits aborts the process.
     with file.open() as binary:
-        return pq.ParquetFile(binary).read(columns)
+        return pq.ParquetFile(file.path if file.is_local else binary, pre_buffer=False).read(columns, file.is_local)
