@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -86,7 +87,7 @@ class Grid(Options):
     k_step: float = 0.0025
 
     def __post_init__(self) -> None:
-        if not 0 < self.k_step <= self.k_max <= 2000 * self.k_step:
+        if not 0 < self.k_step <= self.k_max <= 2000 * self.k_step < math.inf:
             raise UserError("--k-step must be positive, at most --k-max, and make at most 2,000 steps to it.")
 
     @property

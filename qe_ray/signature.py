@@ -22,6 +22,10 @@ class Signature:
         """Equal for scores that may stand in for each other."""
         return f"{self.identity}-{self.engine}-{self.precision}{'-ref' * self.reference}-v{self.version}"
 
+    def same_metric(self, other: Signature) -> bool:
+        """Whether the scores are on one scale, whatever the engine and the precision."""
+        return (self.identity, self.reference) == (other.identity, other.reference)
+
     def __str__(self) -> str:
         reference = "|ref:yes" * self.reference
         return (

@@ -62,7 +62,7 @@ def systems_table(rows: Rows) -> Table:
             str(row["cluster"]),
             row["system"],
             f"{row['mean']:.4f}",
-            f"[{row['low']:.4f}, {row['high']:.4f}]",
+            "-" if row["low"] is None else f"[{row['low']:.4f}, {row['high']:.4f}]",
             f"{row['sources']:,}",
         ]
         for row in rows
@@ -75,7 +75,7 @@ def tests_table(rows: Rows) -> Table:
     for row in rows:
         difference = "-" if row["difference"] is None else f"{row['difference']:+.4f}"
         tally = [f"{row[name]:,}" for name in counts]
-        table.append([row["better"], row["worse"], difference, *tally, _p(row["p_value"])])
+        table.append([row["system"], row["against"], difference, *tally, _p(row["p_value"])])
     return _placed(rows, ["system", "against", "difference", *counts, "p"], table)
 
 

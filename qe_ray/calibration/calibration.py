@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from qe_ray.calibration.variants import BUCKETED, SCALE, bucket
+from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.options import COMETKIWI_22, PAPER
 from qe_ray.signature import Signature
+from qe_ray.tables.columns import fold
 from qe_ray.tables.labels import language
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.metrics import Metric
@@ -24,6 +26,7 @@ from qe_ray.tables.scored import Scored
 FORMAT = 1
 _PAPER_WIDTHS, _PAPER_K = {"de": 3.497, "zh": 2.756}, 0.2
 _SCALE_TOLERANCE = 10
+_ROWS_FOR_A_SPREAD = 8  # fewer can lie close together by chance
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Calibration:
     shared: Width | None = None
     signature: Signature | None = None  # of the training scores, where they had one
     intervals: dict[str, Any] = field(default_factory=dict)  # by language pair
+    column: str | None = None  # of the training scores, where they were no file
     name: str = "the calibration"
     file: Location | None = None
 
@@ -68,6 +72,7 @@ class Calibration:
                 stored.get("shared") and _width(stored["shared"]),
                 stored.get("signature") and Signature(**stored["signature"]),
                 stored.get("intervals", {}),
+                stored.get("column"),
                 os.fspath(given),
                 file,
             )
@@ -79,12 +84,13 @@ class Calibration:
     def files(self) -> list[Location]:
         return [self.file] if self.file else []
 
-    def save(self, target: Location) -> None:
+    def save(self, target: Location | PathLike) -> None:
         write_json(
-            target,
+            target if isinstance(target, Location) else Location.of(target),
             {
                 "format": FORMAT,
                 "signature": self.signature and asdict(self.signature),
+                "column": self.column,
                 "languages": {code: asdict(width) for code, width in self.languages.items()},
                 "shared": self.shared and asdict(self.shared),
                 "intervals": self.intervals,
@@ -111,7 +117,7 @@ class Calibration:
             return True
         if not (signature and self.signature):
             return False
-        if (signature.identity, signature.reference) != (self.signature.identity, self.signature.reference):
+        if not signature.same_metric(self.signature):
             raise UserError(
                 f"{self.name} was fitted to another model ({self.signature}) than that of these scores "
                 f"({signature}). Calibrate again on this model's scores."
@@ -121,7 +127,8 @@ class Calibration:
     def check_scale(self, scored: Scored, metric: Metric) -> None:
         for code, rows in scored.targets.masks():
             values, fitted = SCALE * metric.values[rows], self.languages[code].sigma
-            if np.ptp(values) and not 1 / _SCALE_TOLERANCE <= values.std() / fitted <= _SCALE_TOLERANCE:
+            least = 1 / _SCALE_TOLERANCE if np.ptp(values) and len(values) >= _ROWS_FOR_A_SPREAD else 0
+            if not least <= values.std() / fitted <= _SCALE_TOLERANCE:
                 raise UserError(
                     f"{metric.name} is on another scale than {self.name}: for {code}, σ of 100 × the score is "
                     f"{values.std():.4g} here and {fitted:.4g} there. Rescale it, or calibrate on this metric."
@@ -131,6 +138,8 @@ class Calibration:
         self.check_languages((code for code, _ in scored.targets.masks()), scored.source.name)
         if not self.check_model(metric.signature):
             self.check_scale(scored, metric)
+            if self.column and not metric.file and fold(self.column) != fold(metric.name):
+                say(f"{self.name} was fitted to {self.column}. It suits {metric.name} only if that is the same metric")
 
     def variants(self, scored: Scored, metric: Metric) -> dict[str, np.ndarray]:
         """Each variant that this calibration and this table allow, on the scale of s."""

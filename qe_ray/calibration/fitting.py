@@ -41,7 +41,8 @@ def trainable_languages(scored: Scored, wanted: Iterable[str] | None) -> list[st
         if code not in present:
             raise UserError(
                 f"{scored.source.name} has no human scores for the target language {code} (it has "
-                f"{', '.join(present)}). Add training rows in {code}, or leave that language out of the job."
+                f"{', '.join(present)}). Add training rows in {code}, or leave that language out of the job. "
+                "--languages takes target languages, not pairs."
             )
         if code not in usable:
             raise UserError(f"For {code} in {scored.source.name}, {NO_ORDERED_GROUP}")
@@ -64,6 +65,7 @@ def fit(scored: Scored, languages: Iterable[str] | None, grid: Grid) -> Calibrat
         Width(pooled.sigma, pooled.ks[pooled.best], pooled.epsilons[pooled.best], training={"languages": codes}),
         scored.metric.signature,
         fit_intervals(scored, np.any(list(masks.values()), 0)),
+        None if scored.metric.file else scored.metric.name,
     )
 
 

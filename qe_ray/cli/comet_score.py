@@ -28,7 +28,7 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> Location
     if not plain_text:
         raise UserError("--to_json goes with -s and -t. A table's scores are in DIR/scores.parquet.")
     inputs = [arguments.get("sources"), arguments.get("references"), *arguments.get("translations", ())]
-    return output_file(arguments.pop("to_json"), [Location.of(name) for name in inputs if name])
+    return output_file(arguments.pop("to_json"), [Location.of(name) for name in inputs if name], ".json")
 
 
 def print_results(scores: Location, json_file: Location | None) -> None:

@@ -24,7 +24,7 @@ def calibrate(
     """Fits ties and intervals to the table's human scores. Other keywords: `Grid` and `ReadOptions`."""
     grid = Grid.take(options)
     scored = Scored.read(Input.of(table, ReadOptions.take_last(options)), metric, LABELLED, ("src_text",))
-    target = None if output is None else output_file(output, scored.files)
+    target = None if output is None else output_file(output, scored.files, ".json")
     calibration = fit(scored.labelled(), [languages] if isinstance(languages, str) else languages, grid)
     if target:
         calibration.save(target)

@@ -31,10 +31,11 @@ def compare(
     if len(bands) != 3 or not bands[0] < bands[1] < bands[2]:
         raise UserError("--bands takes three rising thresholds, such as 0.5 0.7 0.8.")
     optional = ("doc_id", "src_text", *([by] if by else ()), *(["tgt_text"] if report else ()))
-    scored = Scored.read(Input.of(table, ReadOptions.take_last(options)), metric, ("tgt_system",), optional)
+    source = Input.of(table, ReadOptions.take_last(options))
+    scored = Scored.read(source, metric, ("tgt_system",), optional, allow_null=True).with_scores()
     if systems and len(set(systems) & set(scored.systems.names)) != 2:
         raise UserError(f"--systems takes two of these: {', '.join(scored.systems.names)}.")
-    page = None if report is None else output_file(report, scored.files)
+    page = None if report is None else output_file(report, scored.files, ".html")
     comparison = compare_systems(scored, by)
     if page:
         from qe_ray.report.comparison import write_report

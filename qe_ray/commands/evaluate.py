@@ -38,7 +38,7 @@ def evaluation_of(
     fitted = None if calibration is None else Calibration.of(calibration)
     optional = ("tgt_system", "src_text", *([by] if by else ()), *(REPORTED_COLUMNS if report else ()))
     scored = Scored.read(Input.of(table, ReadOptions.take_last(options)), metric, LABELLED, optional)
-    page = None if report is None else output_file(report, scored.files + (fitted.files if fitted else []))
+    page = None if report is None else output_file(report, scored.files + (fitted.files if fitted else []), ".html")
     judged = scored
     if fitted:
         judged = scored.with_metrics(

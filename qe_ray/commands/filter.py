@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from qe_ray.console import say
 from qe_ray.decisions.filtering import rows_to_keep
 from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
@@ -53,6 +54,9 @@ def filter(
         )
         masks = {name: np.asarray(flagged[name]) for name in flagged.column_names}
         keep, dropped = rows_to_keep(scored.metric.values, masks, scored.pairs, min_score, top)
+        if min_score is not None and not keep.any() and dropped["low score"]:
+            highest = np.nanmax(scored.metric.values)
+            say(f"No row reaches {min_score:g}: the highest {scored.metric.name} is {highest:.4g}")
 
         pieces = np.split(keep, np.cumsum([len(batch) for batch in light])[:-1])
         kept = (batch.filter(rows) for batch, rows in zip(spool, pieces, strict=True))

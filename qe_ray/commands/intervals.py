@@ -9,7 +9,7 @@ from qe_ray.calibration.calibration import Calibration
 from qe_ray.calibration.conformal import IntervalModel
 from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
-from qe_ray.tables.columns import with_columns
+from qe_ray.tables.columns import fold, with_columns
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
@@ -30,9 +30,21 @@ def intervals(
     if not 0 < level < 1:
         raise UserError(f"--level is a share between 0 and 1, such as 0.9; not {level:g}.")
     calibration, source = Calibration.of(calibration), Input.of(table, ReadOptions.take_last(options))
-    scored = Scored.read(source, metric, everything=True)
+    scored = Scored.read(source, metric, everything=True, allow_null=True)
     target = table_target(output, scored.files + calibration.files)
-    if not any(map(scored.has, LANGUAGES)) and len(calibration.intervals) == 1:  # as from plain text files
+    if target and target.suffix == ".txt":
+        raise UserError(f"{target} would hold the translations alone, without their intervals. Write a table instead.")
+    if (fitted := calibration.column) and fold(fitted) in {*map(fold, source.found)} - {fold(scored.metric.name)}:
+        raise UserError(
+            f"{calibration.name} was fitted to the column {fitted}, and its intervals do not hold for "
+            f"{scored.metric.name}. Pass -m {fitted}, or calibrate on {scored.metric.name}."
+        )
+    if not any(map(scored.has, LANGUAGES)):  # as from plain text files
+        if len(calibration.intervals) != 1:
+            raise UserError(
+                f"{source.name} states no languages, and {calibration.name} has intervals for: "
+                f"{', '.join(calibration.intervals) or 'none'}. Name the pair with --src-lang and --tgt-lang."
+            )
         codes = next(iter(calibration.intervals)).split("-")
         labelled = with_columns(
             scored.table, {name: pa.repeat(code, len(scored)) for name, code in zip(LANGUAGES, codes, strict=True)}
@@ -47,9 +59,11 @@ def intervals(
             f"{', '.join(calibration.intervals) or 'none'}). Run `qe-ray calibrate` on human scores in that "
             "language pair, or name the table's languages with --src-lang and --tgt-lang."
         )
-    calibration.check(checked, scored.metric)
+    unscored, known = np.isnan(scored.metric.values), checked.with_scores()
+    calibration.check(known, known.metric)
     low, high = np.empty(len(scored)), np.empty(len(scored))
     for pair, rows in pairs.items():
         model = IntervalModel(**calibration.intervals[pair])
         low[rows], high[rows] = model.at_level(scored.metric.values[rows], level, pair)
-    return deliver(with_columns(scored.table, {"human_low": low, "human_high": high}), source.signature, target)
+    bounds = {"human_low": pa.array(low, mask=unscored), "human_high": pa.array(high, mask=unscored)}
+    return deliver(with_columns(scored.table, bounds), source.signature, target)

@@ -50,6 +50,8 @@ def scores_file(
     scoring, reading = ScoreOptions.take(options), ReadOptions.take_last(options)
     if table is not None and not (sources or translations or references):
         source = Input.of(table, reading)
+    elif isinstance(sources, list | tuple):
+        raise UserError("`sources` names a file. To score texts in memory, use qe_ray.Scorer().score(...).")
     elif table is None and sources and translations:
         systems = [translations] if isinstance(translations, str | os.PathLike) else translations
         source = Input.of_plain_text(sources, systems, references, reading)

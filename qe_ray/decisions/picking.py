@@ -26,18 +26,22 @@ def best_rows(scored: Scored, values: np.ndarray) -> np.ndarray:
 
 
 def against_best_system(scored: Scored, picks: np.ndarray) -> list[str]:
-    """How humans rate the picks beside the best single system, on the sources that have both scores."""
+    """How humans rate the picks beside the best single system, on the sources where both have a human score."""
     if not (scored.has("score") and scored.has("tgt_system") and scored.table["score"].type == "double"):
         return []
     rated, systems, lines = ~np.isnan(scored.human), scored.systems, []
     pick_score = scored.human[picks][scored.required_sources]  # of each row's source
     for pair, in_pair in scored.pairs.masks():
         if (rows := in_pair & rated & ~np.isnan(pick_score)).any():
-            means = {name: scored.human[rows][own].mean() for name, own in systems.take(rows).masks()}
-            best, own_picks = max(means, key=means.__getitem__), picks[rows[picks]]
+            lead = scored.human[rows] - pick_score[rows]
+            gaps = {name: lead[own].mean() for name, own in systems.take(rows).masks()}
+            best = max(gaps, key=gaps.__getitem__)
+            own = rows & (systems.codes == systems.names.index(best))
+            _, first, which = np.unique(scored.required_sources[own], return_index=True, return_inverse=True)
+            by_source = np.bincount(which, scored.human[own]) / np.bincount(which)
             lines.append(
-                f"{pair}: mean human score {scored.human[own_picks].mean():.2f} for "
-                f"{counted(len(own_picks), 'pick')}, {means[best]:.2f} for the best single system ({best})"
+                f"{pair}: mean human score {pick_score[own][first].mean():.2f} for "
+                f"{counted(len(first), 'pick')}, {by_source.mean():.2f} for the best single system ({best})"
             )
     return lines
 

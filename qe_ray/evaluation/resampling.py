@@ -14,6 +14,8 @@ _CELLS = 1 << 22  # of a matrix of draws held at once
 def bootstrap_sums(values: np.ndarray, seed: int = 0) -> np.ndarray:
     """(units, k) -> (BOOTSTRAPS, k). One seed draws the same units for any values."""
     generator, units = np.random.default_rng(seed), len(values)
+    if units < 2:  # one unit says nothing about the spread
+        return np.full((BOOTSTRAPS, values.shape[1]), np.nan)
     if units > _NORMAL_FROM:
         covariance = np.atleast_2d(np.cov(values, rowvar=False, bias=True)) * units
         return generator.multivariate_normal(values.sum(0), covariance, BOOTSTRAPS, "ignore", method="eigh")

@@ -59,9 +59,16 @@ def open_checkpoint(model: str | os.PathLike[str]) -> Checkpoint:
     name = os.fspath(model)
     path = Path(name).expanduser().absolute()  # not resolved: the Hub's cache links to nameless blobs
     if path.is_file():
+        if path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".json", ".yaml"):
+            raise UserError(f"{name} is no model. Give --model a Hub id, a model's folder or a .ckpt file.")
         above = path.parent.parent
         return _open_comet(Folder(above if Folder(above).has(HPARAMS) else path.parent), path)
-    repo = repository(name)
+    fetched = path / "model"  # as `qe-ray fetch` leaves it
+    repo = (
+        Folder(fetched)
+        if fetched.is_dir() and not any(map(Folder(path).has, (CHECKPOINT, MODULES)))
+        else repository(name)
+    )
     if _is_sentence_encoder(repo):
         return _open_sentence_encoder(repo)
     return _open_comet(repo, None)

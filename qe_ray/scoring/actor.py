@@ -38,7 +38,8 @@ class ScoringActor:
     def __call__(self, batch: Any) -> Any:
         texts = Input.of(batch, self.reading).read(Wanted(self.fields))
         found = self.scorer.predict(*(texts[name] for name in self.fields))
-        added = added_columns(texts, prediction_table(found, result_schema(self.settings), pa.nulls(len(texts))))
+        results = prediction_table(found, result_schema(self.settings), pa.nulls(len(texts)))
+        added = added_columns(texts, results, "ref_text" in self.fields)
         if isinstance(batch, pa.Table):
             return with_columns(batch, added)
         values = {name: column.to_numpy(zero_copy_only=False) for name, column in added.items()}

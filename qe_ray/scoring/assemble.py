@@ -17,9 +17,9 @@ from qe_ray.tables.parquet import signed
 from qe_ray.tables.writers import write_table
 
 
-def added_columns(batch: pa.Table, found: pa.Table) -> dict[str, pa.Array]:
+def added_columns(batch: pa.Table, found: pa.Table, reference: bool) -> dict[str, pa.Array]:
     """`found` has the engine's columns for the rows of `batch`."""
-    flags = text_flags(batch) | {
+    flags = text_flags(batch, reference) | {
         "truncated": np.asarray(pc.fill_null(found["truncated"], False)),
         "unscored": np.asarray(pc.is_null(found["qe_score"])),
     }
@@ -30,7 +30,9 @@ def added_columns(batch: pa.Table, found: pa.Table) -> dict[str, pa.Array]:
 def assemble(plan: Plan, planned: PlannedTask, results: Results, signature: Signature) -> Counter[str]:
     """Writes the task's output, and returns its counts of flags."""
     nothing = np.empty(0, np.uint32)
-    added = pa.table(added_columns(planned.spool.schema.empty_table(), results.take(nothing))).schema
+    added = pa.table(
+        added_columns(planned.spool.schema.empty_table(), results.take(nothing), signature.reference)
+    ).schema
     # Another model's spans must not stay beside this model's scores.
     replaced = {*added.names, *(EXTRA_TYPES if any(planned.task.source.signatures) else ())}
     names = planned.spool.schema.names if planned.task.keep is None else planned.task.keep
@@ -40,7 +42,7 @@ def assemble(plan: Plan, planned: PlannedTask, results: Results, signature: Sign
 
     def batches() -> Iterator[pa.Table]:
         for batch, slots in plan.batches(planned):
-            columns = added_columns(batch, results.take(slots))
+            columns = added_columns(batch, results.take(slots), signature.reference)
             flags.update(count_flags(columns["flags"]))
             yield pa.table([*batch.select(kept.names).columns, *columns.values()], schema=schema)
 

@@ -87,7 +87,9 @@ class Renamer:
 def missing_column(file: str, name: str, found: Sequence[str], way_out: str | None = None) -> UserError:
     others = [other for other in found if fold(other) not in OUR_COLUMNS]
     close = difflib.get_close_matches(name, others, 1, 0.7)
-    if way_out is None:
+    if way_out is None and name not in OUR_COLUMNS:
+        way_out = "Choose one of those."
+    elif way_out is None:
         way_out = f"Name it with --column {name}={close[0] if close else 'YOUR_NAME'}"
         way_out += f", or pass --{name.replace('_', '-')} CODE." if name.endswith("_lang") else "."
     listed = ", ".join(other[:40] for other in found[:30]) or "none"

@@ -9,7 +9,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import TEXT
 from qe_ray.tables.lines import read_lines
@@ -18,6 +20,7 @@ from qe_ray.tables.pieces import Origin, Piece, Select, in_pieces
 
 _HEADER_WITHIN = 30  # lines
 _FIELD_LIMIT = 1 << 26
+_QUOTED_AS_CSV = r'^"[^"]*(""[^"]*)+"$'
 
 Row = tuple[int, list[str]]  # the line it starts on, and its fields
 
@@ -47,10 +50,18 @@ def read_delimited(
         names.append(name + " " * sum(other.rstrip() == name.rstrip() for other in names))  # told apart later
     chosen = select(names)
     rows = _rows(file, chain(top[at + 1 :], lines), at + 2, dialect)
+    watch_quotes = not dialect.quoted
     for piece in in_pieces(_checked(file, rows, header, width, dialect)):
         columns = list(zip(*(fields for _, fields in piece), strict=True)) or [()] * width
         data = pa.table({name: pa.array(columns[names.index(name)], TEXT) for name in chosen})
         origin = Origin(str(file), "line", array("I", (line for line, _ in piece)))
+        for column in data.columns if watch_quotes else ():
+            if (row := pc.index(pc.match_substring_regex(column, _QUOTED_AS_CSV), True).as_py()) >= 0 and watch_quotes:
+                watch_quotes = False
+                say(
+                    f"{origin(row)} has a text quoted as in CSV, but in TSV quotes are part of the text. "
+                    "If pandas or a spreadsheet added them, save the table as CSV or Parquet"
+                )
         yield Piece(data, names, origin, decimal_comma=dialect.delimiter == ";")
 
 

@@ -12,20 +12,26 @@ import pyarrow.compute as pc
 from qe_ray.tables.columns import as_text
 
 
-def text_flags(batch: pa.Table) -> dict[str, np.ndarray]:
+def text_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray]:
     source, translation = _trimmed(batch["src_text"]), _trimmed(batch["tgt_text"])
     empty = np.asarray(pc.or_(pc.equal(source, ""), pc.equal(translation, "")))
-    return {"empty": empty, "copy": np.asarray(pc.equal(source, translation)) & ~empty}
+    copy = np.asarray(pc.equal(source, translation)) & ~empty
+    if reference:
+        empty = empty | np.asarray(pc.equal(_trimmed(batch["ref_text"]), ""))
+    return {"empty": empty, "copy": copy}
 
 
 def distrusted(batch: pa.Table) -> dict[str, np.ndarray]:
-    """The `empty` and `copy` rows of any table: by its texts, or by its flags where it lacks them."""
-    if {"src_text", "tgt_text"} <= set(batch.column_names):
-        return text_flags(batch)
+    """The `empty` and `copy` rows of any table: by its texts, and by its flags where those tell more."""
     masks = {name: np.zeros(len(batch), bool) for name in ("empty", "copy")}
-    if "flags" in batch.column_names:
+    has_texts = {"src_text", "tgt_text"} <= set(batch.column_names)
+    # Only the flags know whether a blank reference was read. They are slow to search.
+    blank_reference = "ref_text" in batch.column_names and pc.any(pc.equal(_trimmed(batch["ref_text"]), "")).as_py()
+    if "flags" in batch.column_names and (blank_reference or not has_texts):
         listed = as_text(batch["flags"])
         masks = {name: np.asarray(pc.fill_null(pc.match_substring(listed, name), False)) for name in masks}
+    if has_texts:
+        return {name: rows | masks[name] for name, rows in text_flags(batch).items()}
     if "tgt_text" in batch.column_names:
         masks["empty"] = masks["empty"] | np.asarray(pc.equal(_trimmed(batch["tgt_text"]), ""))
     return masks

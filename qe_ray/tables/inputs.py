@@ -6,6 +6,7 @@ import contextlib
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -38,7 +39,7 @@ class Input:
         self.name, self.files, self.options, self._pieces = name, files, options, pieces
         self.rows = 0
         self.found: list[str] = []
-        self.signatures: dict[str | None, Signature | None] = {}  # by model identity
+        self.signatures: dict[str | None, Signature | None] = {}  # by their keys
         self._origins: list[tuple[int, Origin]] = []
 
     @classmethod
@@ -71,7 +72,7 @@ class Input:
         for piece in self._pieces(renamer):
             batch = self._ours(piece, renamer)
             self.found = list(dict.fromkeys(self.found + [name.strip() for name in piece.found]))
-            self.signatures[piece.signature.identity if piece.signature else None] = piece.signature
+            self.signatures[piece.signature.key if piece.signature else None] = piece.signature
             counts[piece.origin.file] = counts.get(piece.origin.file, 0) + len(batch)
             if len(batch):
                 self._origins.append((self.rows, piece.origin))
@@ -87,13 +88,14 @@ class Input:
 
     @property
     def signature(self) -> Signature | None:
-        """Of its `qe_score` column, if the files say."""
+        """Of its `qe_score` column, if all the files say."""
         known = [signature for signature in self.signatures.values() if signature]
-        if len(known) > 1:
-            raise UserError(
-                f"{self.name} mixes the scores of {known[0].model} and {known[1].model}. Score it all with one model."
-            )
-        return known[0] if known and "qe_score" not in self.options.columns else None
+        if other := next((signature for signature in known if not signature.same_metric(known[0])), None):
+            raise UserError(f"{self.name} mixes the scores of {known[0]} and {other}. Score it all with one model.")
+        if not known or None in self.signatures or "qe_score" in self.options.columns:
+            return None
+        ran = {name: "+".join(sorted({getattr(each, name) for each in known})) for name in ("engine", "precision")}
+        return replace(known[0], engine=ran["engine"], precision=ran["precision"])
 
     def where(self, row: int) -> str:
         start, origin = self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1]

@@ -17,7 +17,7 @@ from qe_ray.errors import UserError
 
 PathLike = str | os.PathLike[str]
 
-_IN_FOLDERS = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv")
+TABLE_SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv")
 _COMPRESSED = (".gz", ".bz2", ".xz")
 _SPLIT = re.compile(r"(train_synthetic|train|dev|validation|test)(-\d.*)?\..*", re.IGNORECASE)
 
@@ -70,6 +70,8 @@ class Location:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        if self.is_local and Path(self.path).is_fifo():
+            raise UserError(f"{self} is a pipe, and qe-ray may read an input more than once. Save it to a file.")
         with self.reading(), self.fs.open(self.path, "rb", compression="infer") as file:
             yield file
 
@@ -95,7 +97,7 @@ def table_files(name: PathLike) -> list[Location]:
         if given.fs.isdir(given.path):
             found = given.fs.ls(given.path, detail=True)
             files = [given / PurePosixPath(entry["name"]).name for entry in found]
-            files = [file for file in files if file.suffix in _IN_FOLDERS]
+            files = [file for file in files if file.suffix in TABLE_SUFFIXES]
         elif given.exists():
             return [given]
         elif not re.search(r"[*?\[]", given.path):
@@ -110,6 +112,6 @@ def table_files(name: PathLike) -> list[Location]:
     if len(splits) > 1:
         raise UserError(
             f"{given} mixes the splits {', '.join(splits)}. "
-            f"Name the files of one split, with a quoted glob such as '{splits[0]}-*'."
+            f"Name the files of one split, with a quoted glob such as '{splits[0]}*'."
         )
     return files

@@ -104,4 +104,6 @@ def _read_scores(file: Location, rows: int, source: Input) -> np.ndarray:
 
 def _refuse_gaps(values: np.ndarray, name: str, where: Where) -> None:
     if (gaps := np.isnan(values)).any():
-        raise UserError(f"{where(int(gaps.argmax()))} has no {name} (it is empty or NaN). Every row needs a score.")
+        raise UserError(
+            f"{where(int(gaps.argmax()))} has no {name} (it is empty or NaN). Score that row, or remove it."
+        )

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from qe_ray.errors import UserError
-from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
 
 _UNFINISHED = ".qe-ray-unfinished"
 _LEDGER, _LOCK = ".qe-ray-files", ".qe-ray-lock"
@@ -29,9 +29,14 @@ def output_location(name: PathLike) -> Location:
     return target
 
 
-def output_file(name: PathLike, inputs: Iterable[Location]) -> Location:
+def output_file(name: PathLike, inputs: Iterable[Location], suffix: str | None = None) -> Location:
+    """`suffix` is that of a file that is no table, and so must not take the place of one."""
     target = output_location(name)
     refuse_overwriting(target, inputs)
+    if target.label.endswith("/"):
+        raise UserError(f"{target} names a folder, but this command writes one file. Add the file's name.")
+    if suffix and target.suffix != suffix and target.suffix in (*TABLE_SUFFIXES, ".json", ".txt"):
+        raise UserError(f"{target} is named like a table, but would get a {suffix} file. End its name in {suffix}.")
     return target
 
 

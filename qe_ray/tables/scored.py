@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,13 +70,25 @@ class Scored:
             say(f"Left out {counted(int((~known).sum()), 'row')} of {self.source.name} without a human score")
         return self.only(known)
 
+    def with_scores(self) -> Scored:
+        """The rows that the metric scored."""
+        known = ~np.isnan(self.metric.values)
+        if not known.any():
+            raise UserError(f"No row of {self.source.name} has a {self.metric.name}. Score it first.")
+        if not known.all():
+            say(f"Passed over {counted(int((~known).sum()), 'row')} of {self.source.name} without a {self.metric.name}")
+        return self.only(known)
+
     def with_metrics(self, values: Mapping[str, np.ndarray]) -> Scored:
         return replace(self, metrics=[Metric(name, own) for name, own in values.items()])
 
     def labels(self, column: str, blank: str | None = None) -> Labels:
         if not self.has(column):
-            raise missing_column(self.source.name, column, self.source.found, "Choose one of those.")
-        return labels(self.table[column], column, self.where, blank)
+            raise missing_column(self.source.name, column, self.source.found)
+        found = labels(self.table[column], column, self.where, blank)
+        if column == "doc_id" and any(name.endswith(".0") for name in found.names):  # as pandas saves whole numbers
+            return found.renamed([re.sub(r"^(\d+)\.0$", r"\1", name) for name in found.names])
+        return found
 
     @property
     def files(self) -> list[Location]:

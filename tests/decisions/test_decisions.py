@@ -34,7 +34,7 @@ def test_comparison_is_paired_on_shared_sources(rated):
     tests = comparison.tests.filter(pc.field("pair") == "en-de").to_pylist()
     assert len(tests) == 6
     for test in tests:
-        gaps = (wide[test["better"]] - wide[test["worse"]]).dropna().to_numpy()
+        gaps = (wide[test["system"]] - wide[test["against"]]).dropna().to_numpy()
         expected = stats.permutation_test([gaps], np.mean, permutation_type="samples", random_state=0).pvalue
         assert test["p_value"] == pytest.approx(expected, abs=0.03)
         assert (test["wins"], test["losses"], test["sources"]) == ((gaps > 0).sum(), (gaps < 0).sum(), len(gaps))
@@ -125,3 +125,49 @@ def test_mbr_averages_over_the_other_candidates(small_encoder, model, tmp_path):
     assert found["mbr_score"][0].as_py() == pytest.approx(max(expected), abs=1e-5)
     with pytest.raises(UserError, match="reference-based"):
         qe_ray.mbr(table, model=model)
+
+
+# `partial` has only the easy source, where it is the worse of the two.
+UNEVEN = pa.table(
+    {
+        "doc_id": [1, 2, 3, 1],
+        "tgt_system": ["whole", "whole", "whole", "partial"],
+        "qe_score": [0.9, 0.2, 0.3, 0.8],
+        "score": [90.0, 20, 30, 80],
+    }
+)
+
+
+def test_no_system_gains_by_leaving_out_hard_sources(cli, tmp_path):
+    pq.write_table(UNEVEN, table := tmp_path / "uneven.parquet")
+    code, output, errors = cli("compare", table, "--json", "--report", tmp_path / "report.html")
+    whole, partial = json.loads(output)["systems"]
+    assert (code, whole["system"], partial["low"]) == (0, "whole", None)
+    assert whole["mean"] < partial["mean"]
+    assert "means do not compare" in errors
+    assert (
+        "46.67 for 3 picks, 46.67 for the best single system (whole)"
+        in cli("rerank", table, "-o", tmp_path / "r.csv")[2]
+    )
+
+
+def test_unscored_rows_are_passed_over(rated):
+    scores = rated["qe_score"].to_pylist()
+    gapped = with_columns(rated, {"qe_score": [None, *scores[1:]]})
+    assert qe_ray.compare(gapped) == qe_ray.compare(rated[1:])
+    calibration = qe_ray.calibrate(rated)
+    lows = [qe_ray.intervals(table, calibration)["human_low"].to_pylist() for table in (gapped, rated)]
+    assert lows[0] == [None, *lows[1][1:]]
+
+
+def test_intervals_refuse_what_would_mislead(rated, tmp_path):
+    table = with_columns(rated, {"other": pc.add(rated["qe_score"], -0.3)})
+    qe_ray.calibrate(table, metric="other").save(calibration := tmp_path / "c.json")
+    with pytest.raises(UserError, match="fitted to the column other"):
+        qe_ray.intervals(table, calibration)
+    with pytest.raises(UserError, match="without their intervals"):
+        qe_ray.intervals(table, calibration, tmp_path / "out.txt", metric="other")
+    with pytest.raises(UserError, match="--src-lang and --tgt-lang"):
+        qe_ray.intervals(table.drop_columns(["src_lang", "tgt_lang"]), calibration, metric="other")
+    close = {"src_lang": ["en"] * 2, "tgt_lang": ["de"] * 2, "other": [0.5, 0.501]}
+    assert len(qe_ray.intervals(close, calibration, metric="other")) == 2

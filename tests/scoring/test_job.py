@@ -13,6 +13,7 @@ import pytest
 import xxhash
 
 import qe_ray
+from benchmarks.stand_ins import build_plain
 from qe_ray import UserError
 from qe_ray.scoring.keys import pair_keys
 from qe_ray.tables.locations import Location
@@ -158,3 +159,11 @@ def test_help_and_cached_rerun_import_nothing_heavy(model, tmp_path):
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "qe_ray.cli" in imported
         assert not imported & {"torch", "ray", "numba"}
+
+
+def test_a_blank_reference_is_flagged_only_when_it_is_read(model, small_encoder, tmp_path):
+    rows = {"src_text": ["a", "b"], "tgt_text": ["c", "d"], "ref_text": ["e", None]}
+    models = (build_plain(tmp_path, small_encoder, "comet-da"), model)
+    scored = [qe_ray.score(rows, model=each) for each in models]
+    assert [table["flags"].to_pylist() for table in scored] == [[[], ["empty"]], [[], []]]
+    assert [len(qe_ray.filter(table, top=1)) for table in scored] == [1, 2]

@@ -1,0 +1,65 @@
+"""Files that must not be mistaken for each other."""
+
+import os
+import shutil
+from dataclasses import replace
+
+import pyarrow.parquet as pq
+import pytest
+
+import qe_ray
+from qe_ray import UserError
+from qe_ray.signature import Signature
+from qe_ray.tables.parquet import signed, stored_signature
+
+SIGNATURE = Signature("model", "0" * 32, "fast", "fp32", False)
+
+
+@pytest.mark.parametrize(
+    ("command", "option"), [("evaluate", "--report"), ("compare", "--report"), ("calibrate", "-o")]
+)
+def test_a_table_is_never_replaced_by_a_page_or_a_calibration(cli, rated_file, tmp_path, command, option):
+    shard = shutil.copy(rated_file, tmp_path / "first.parquet")
+    code, _, errors = cli(command, option, shard, rated_file)
+    assert (code, shard.read_bytes()) == (2, rated_file.read_bytes())
+    assert "named like a table" in errors
+
+
+def test_pooled_scores_get_only_a_signature_that_is_true_of_all(rated, tmp_path):
+    def pooled(other):
+        for name, signature in (("a", SIGNATURE), ("b", other)):
+            pq.write_table(rated.cast(signed(rated.schema, signature)), tmp_path / f"{name}.parquet")
+        return stored_signature(qe_ray.rerank(tmp_path).schema, "")
+
+    assert pooled(SIGNATURE) == SIGNATURE
+    assert pooled(None) is None
+    assert pooled(replace(SIGNATURE, precision="bf16")).precision == "bf16+fp32"
+    for change in ({"reference": True}, {"identity": "1" * 32}):
+        with pytest.raises(UserError, match="mixes the scores"):
+            pooled(replace(SIGNATURE, **change))
+
+
+def test_a_whole_number_is_one_doc_id_however_it_was_saved(rated, tmp_path):
+    frame = rated.to_pandas().assign(doc_id=lambda rows: rows["doc_id"].str[3:].astype(int))
+    frame[0::2].to_csv(tmp_path / "a.csv", index=False)
+    frame[1::2].astype({"doc_id": float}).to_csv(tmp_path / "b.csv", index=False)
+    assert qe_ray.evaluate(tmp_path)["tau_b"].to_pylist() == pytest.approx(qe_ray.evaluate(frame)["tau_b"].to_pylist())
+
+
+def test_csv_quoting_in_a_tsv_is_named(cli, rated, tmp_path):
+    frame = rated.to_pandas()
+    frame.loc[2, "tgt_text"] = 'Er sagt "nein".'
+    frame.to_csv(table := tmp_path / "rows.tsv", sep="\t", index=False)
+    assert "line 4 has a text quoted as in CSV" in cli("rerank", table, "-o", tmp_path / "best.txt")[2]
+
+
+def test_a_pipe_is_refused_by_name(rated, tmp_path):
+    os.mkfifo(pipe := tmp_path / "scores.txt")
+    with pytest.raises(UserError, match="is a pipe"):
+        qe_ray.evaluate(rated, pipe)
+
+
+def test_one_group_gets_no_interval(rated):
+    row = qe_ray.evaluate(rated[:4]).to_pylist()[0]
+    assert row["tau_b"] is not None
+    assert row["tau_b_interval"] is None
