@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 import qe_ray
 from benchmarks import reporting
+from qe_ray.tables.labels import text_codes
 
 
 def gains(table: pa.Table) -> dict[str, float]:
@@ -26,7 +27,7 @@ def gains(table: pa.Table) -> dict[str, float]:
 
 def interval_quality(table: pa.Table, splits: int = 8) -> dict[str, float]:
     """90% intervals on the held-out half of the sources, beside the central 90% of the training labels."""
-    documents = np.asarray(table["doc_id"].combine_chunks().dictionary_encode().indices)
+    documents = text_codes(table["doc_id"])
     results = []
     for seed in range(splits):
         in_train = (np.random.default_rng(seed).permutation(documents.max() + 1) % 2 == 0)[documents]

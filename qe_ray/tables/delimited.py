@@ -55,14 +55,18 @@ def read_delimited(
         columns = list(zip(*(fields for _, fields in piece), strict=True)) or [()] * width
         data = pa.table({name: pa.array(columns[names.index(name)], TEXT) for name in chosen})
         origin = Origin(str(file), "line", array("I", (line for line, _ in piece)))
-        for column in data.columns if watch_quotes else ():
-            if (row := pc.index(pc.match_substring_regex(column, _QUOTED_AS_CSV), True).as_py()) >= 0 and watch_quotes:
-                watch_quotes = False
-                say(
-                    f"{origin(row)} has a text quoted as in CSV, but in TSV quotes are part of the text. "
-                    "If pandas or a spreadsheet added them, save the table as CSV or Parquet"
-                )
+        if watch_quotes and (row := _row_quoted_as_csv(data)) is not None:
+            watch_quotes = False
+            say(
+                f"{origin(row)} has a text quoted as in CSV, but in TSV quotes are part of the text. "
+                "If pandas or a spreadsheet added them, save the table as CSV or Parquet"
+            )
         yield Piece(data, names, origin, decimal_comma=dialect.delimiter == ";")
+
+
+def _row_quoted_as_csv(data: pa.Table) -> int | None:
+    firsts = (pc.index(pc.match_substring_regex(column, _QUOTED_AS_CSV), True).as_py() for column in data.columns)
+    return next((row for row in firsts if row >= 0), None)
 
 
 def _find_header(file: Location, top: list[str], knows: Callable[[str], bool]) -> tuple[int, Dialect, list[str]]:

@@ -17,7 +17,7 @@ def text_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray
     empty = np.asarray(pc.or_(pc.equal(source, ""), pc.equal(translation, "")))
     copy = np.asarray(pc.equal(source, translation)) & ~empty
     if reference:
-        empty = empty | np.asarray(pc.equal(_trimmed(batch["ref_text"]), ""))
+        empty = empty | _blank(batch["ref_text"])
     return {"empty": empty, "copy": copy}
 
 
@@ -26,19 +26,23 @@ def distrusted(batch: pa.Table) -> dict[str, np.ndarray]:
     masks = {name: np.zeros(len(batch), bool) for name in ("empty", "copy")}
     has_texts = {"src_text", "tgt_text"} <= set(batch.column_names)
     # Only the flags know whether a blank reference was read. They are slow to search.
-    blank_reference = "ref_text" in batch.column_names and pc.any(pc.equal(_trimmed(batch["ref_text"]), "")).as_py()
+    blank_reference = "ref_text" in batch.column_names and _blank(batch["ref_text"]).any()
     if "flags" in batch.column_names and (blank_reference or not has_texts):
         listed = as_text(batch["flags"])
         masks = {name: np.asarray(pc.fill_null(pc.match_substring(listed, name), False)) for name in masks}
     if has_texts:
         return {name: rows | masks[name] for name, rows in text_flags(batch).items()}
     if "tgt_text" in batch.column_names:
-        masks["empty"] = masks["empty"] | np.asarray(pc.equal(_trimmed(batch["tgt_text"]), ""))
+        masks["empty"] = masks["empty"] | _blank(batch["tgt_text"])
     return masks
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(pc.fill_null(column, ""))
+
+
+def _blank(column: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(pc.equal(_trimmed(column), ""))
 
 
 def flag_lists(masks: Mapping[str, np.ndarray]) -> pa.Array:
