@@ -54,8 +54,7 @@ def filter(
         )
         masks = {name: np.asarray(flagged[name]) for name in flagged.column_names}
         keep, dropped = rows_to_keep(scored.metric.values, masks, scored.pairs, min_score, top)
-        if min_score is not None and not keep.any() and dropped["low score"]:
-            highest = np.nanmax(scored.metric.values)
+        if min_score is not None and dropped["low score"] and (highest := np.nanmax(scored.metric.values)) < min_score:
             say(f"No row reaches {min_score:g}: the highest {scored.metric.name} is {highest:.4g}")
 
         pieces = np.split(keep, np.cumsum([len(batch) for batch in light])[:-1])

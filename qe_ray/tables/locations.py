@@ -112,6 +112,6 @@ def table_files(name: PathLike) -> list[Location]:
     if len(splits) > 1:
         raise UserError(
             f"{given} mixes the splits {', '.join(splits)}. "
-            f"Name the files of one split, with a quoted glob such as '{splits[0]}*'."
+            f"Name the files of one split, with a quoted glob such as '{splits[0]}[.-]*'."
         )
     return files

@@ -171,3 +171,10 @@ def test_intervals_refuse_what_would_mislead(rated, tmp_path):
         qe_ray.intervals(table.drop_columns(["src_lang", "tgt_lang"]), calibration, metric="other")
     close = {"src_lang": ["en"] * 2, "tgt_lang": ["de"] * 2, "other": [0.5, 0.501]}
     assert len(qe_ray.intervals(close, calibration, metric="other")) == 2
+
+
+@pytest.mark.parametrize(("threshold", "unreached"), [(0.95, False), (75, True)])
+def test_filter_says_when_no_row_reaches_the_threshold(cli, tmp_path, threshold, unreached):
+    pq.write_table(CANDIDATES, table := tmp_path / "rows.parquet")  # a copy has the highest score, 0.99
+    errors = cli("filter", table, "--min-score", threshold, "-o", tmp_path / "kept.parquet")[2]
+    assert ("No row reaches" in errors) == unreached

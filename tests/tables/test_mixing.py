@@ -10,6 +10,7 @@ import pytest
 import qe_ray
 from qe_ray import UserError
 from qe_ray.signature import Signature
+from qe_ray.tables.locations import table_files
 from qe_ray.tables.parquet import signed, stored_signature
 
 SIGNATURE = Signature("model", "0" * 32, "fast", "fp32", False)
@@ -63,3 +64,12 @@ def test_one_group_gets_no_interval(rated):
     row = qe_ray.evaluate(rated[:4]).to_pylist()[0]
     assert row["tau_b"] is not None
     assert row["tau_b_interval"] is None
+
+
+def test_the_suggested_glob_picks_one_split(rated, tmp_path):
+    for name in ("train", "train-00001", "train_synthetic-00000"):
+        pq.write_table(rated, tmp_path / f"{name}.parquet")
+    with pytest.raises(UserError, match="mixes the splits") as refusal:
+        table_files(tmp_path)
+    suggested = table_files(tmp_path / str(refusal.value).split("'")[-2])
+    assert [file.name for file in suggested] == ["train-00001.parquet", "train.parquet"]
