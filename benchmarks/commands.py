@@ -16,7 +16,7 @@ import qe_ray
 from benchmarks import reporting
 from benchmarks.corpora import write_corpus
 from benchmarks.timing import in_turns, process
-from qe_ray.model.checkpoint import CHECKPOINT, open_checkpoint
+from qe_ray.models.comet.checkpoint import CHECKPOINT, open_checkpoint
 
 QE_RAY = (sys.executable, "-m", "qe_ray")
 

@@ -20,7 +20,7 @@ import numpy as np
 import qe_ray
 from benchmarks import reporting
 from benchmarks.timing import peak_gigabytes, seconds
-from qe_ray.model.engine import Prediction, Texts
+from qe_ray.models.protocol import Prediction, Texts
 
 
 class FreeEngine:

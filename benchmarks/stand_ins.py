@@ -14,8 +14,8 @@ from typing import Any
 import torch
 import yaml
 
-from qe_ray.model.layout import weight_shapes
-from qe_ray.model.settings import COMET_DEFAULTS, REFERENCELESS, REGRESSION, UNIFIED, XCOMET, Settings
+from qe_ray.models.comet.layout import weight_shapes
+from qe_ray.models.comet.settings import COMET_DEFAULTS, REFERENCELESS, REGRESSION, UNIFIED, XCOMET, Settings
 from qe_ray.options import SAMPLE
 
 _KIWI = {"input_segments": ["mt", "src"], "layer_norm": False, "layer_transformation": "sparsemax"}
@@ -33,7 +33,7 @@ SIZES = {"tiny": (3, 32, 4), "small": (4, 256, 4), "base": (12, 768, 12), "large
 def write_encoder(folder: Path, size: str, tokenizer: Path | None = None) -> Path:
     """An XLM-R config of this size, with XLM-R's tokenizer unless another file is given."""
     if tokenizer is None:
-        from qe_ray.model.files import HubRepository
+        from qe_ray.models.files import HubRepository
 
         tokenizer = HubRepository("FacebookAI/xlm-roberta-base").get("tokenizer.json")
     layers, hidden, heads = SIZES[size]
@@ -71,8 +71,8 @@ def build_with_comet(
     """unbabel-comet's own class, with uneven layer weights and a head whose scores spread widely."""
     from comet.models import str2model
 
-    from qe_ray.model.comet_engine import quiet_lightning
-    from qe_ray.model.files import repository
+    from qe_ray.models.comet.unbabel_engine import quiet_lightning
+    from qe_ray.models.files import repository
 
     config = json.loads(repository(str(encoder)).get("config.json").read_text())
     identifier, arguments = _arguments(family, str(encoder), config, changes)

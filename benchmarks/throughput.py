@@ -20,11 +20,11 @@ import numpy as np
 
 from benchmarks import reporting
 from benchmarks.timing import peak_gigabytes
-from qe_ray.model.checkpoint import CHECKPOINT, Checkpoint
-from qe_ray.model.devices import device_name, local_device
-from qe_ray.model.engine import Texts
-from qe_ray.model.recipe import Recipe, has_comet
-from qe_ray.model.tokens import Tokeniser
+from qe_ray.devices import device_name, local_device
+from qe_ray.models.comet.checkpoint import CHECKPOINT, Checkpoint
+from qe_ray.models.comet.tokens import Tokeniser
+from qe_ray.models.protocol import Texts
+from qe_ray.models.recipe import Recipe, has_comet
 
 _held: dict[str, Any] = {}  # in a contender's process
 
@@ -37,8 +37,8 @@ def load_ours(recipe: Recipe) -> float:
 
 
 def load_peer(recipe: Recipe) -> None:
-    from qe_ray.model.comet_engine import quiet_lightning
-    from qe_ray.model.kernels import DTYPES
+    from qe_ray.engine.kernels import DTYPES
+    from qe_ray.models.comet.unbabel_engine import quiet_lightning
 
     with quiet_lightning():
         from comet import load_from_checkpoint
@@ -69,7 +69,7 @@ def ceiling(recipe: Recipe) -> tuple[float, str]:
     """The best FLOP/s of a bare product of the feed-forward shape, by torch's or the engine's kernel."""
     import torch
 
-    from qe_ray.model.kernels import Kernels
+    from qe_ray.engine.kernels import Kernels
 
     kernels, shape = Kernels(recipe.device, recipe.precision), recipe.checkpoint.settings.encoder
     on_gpu, best = recipe.device == "cuda", 0.0

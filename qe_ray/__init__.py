@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from qe_ray.commands.score import score
     from qe_ray.commands.submit import submit
     from qe_ray.commands.verify import verify
-    from qe_ray.model.scorer import Scorer
+    from qe_ray.models.scorer import Scorer
     from qe_ray.scoring.actor import ScoringActor
 
 __version__ = "0.1.0"
@@ -48,7 +48,7 @@ __all__ = [
     "verify",
 ]
 
-_CLASSES = {"Calibration": "calibration.calibration", "Scorer": "model.scorer", "ScoringActor": "scoring.actor"}
+_CLASSES = {"Calibration": "calibration.calibration", "Scorer": "models.scorer", "ScoringActor": "scoring.actor"}
 
 
 def __getattr__(name: str) -> Any:

@@ -38,8 +38,8 @@ def shared_data():
 @pytest.fixture(scope="session")
 def comet():
     """The oracle. CI must have it; elsewhere Python may be too new for it."""
-    from qe_ray.model.comet_engine import quiet_lightning
-    from qe_ray.model.recipe import has_comet
+    from qe_ray.models.comet.unbabel_engine import quiet_lightning
+    from qe_ray.models.recipe import has_comet
 
     if not has_comet() and not os.environ.get("CI"):
         pytest.skip("unbabel-comet is not installed")

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from qe_ray.model.engine import Prediction
+from qe_ray.models.protocol import Prediction
 
 
 def checksum_scores(sources, translations):

@@ -107,7 +107,7 @@ class Calibration:
     def check_model(self, signature: Signature | None) -> bool:
         """Refuses another model's scores. False if either model is unknown, so that only scales can tell."""
         if signature and self.name == PAPER and not self.file:
-            from qe_ray.model.published import is_cometkiwi_22
+            from qe_ray.models.comet.published import is_cometkiwi_22
 
             if not is_cometkiwi_22(signature):
                 raise UserError(

@@ -8,7 +8,7 @@ from typing import Any
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.model.checkpoint import ORIGIN, open_checkpoint
+from qe_ray.models.comet.checkpoint import ORIGIN, open_checkpoint
 from qe_ray.options import COMETKIWI_22, ReadOptions
 from qe_ray.tables.columns import Wanted
 from qe_ray.tables.inputs import Input

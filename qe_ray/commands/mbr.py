@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from qe_ray.console import say
 from qe_ray.decisions.picking import against_best_system, best_rows, expected_utilities
+from qe_ray.devices import local_device
 from qe_ray.errors import UserError
-from qe_ray.model.devices import local_device
-from qe_ray.model.recipe import Recipe
-from qe_ray.model.settings import REGRESSION
+from qe_ray.models.comet.settings import REGRESSION
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import MBR_MODEL, ReadOptions
 from qe_ray.tables.columns import refuse_long_segments, with_columns
 from qe_ray.tables.inputs import Input, TableLike

@@ -18,7 +18,7 @@ from qe_ray.commands.splits import Splits
 from qe_ray.commands.submit import submit
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.model.recipe import Recipe
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import VARIANTS, Grid, ReadOptions, ScoreOptions
 from qe_ray.report.evaluation import write_unlabelled_report
 from qe_ray.scoring.job import score_tables

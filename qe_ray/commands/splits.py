@@ -12,7 +12,7 @@ from qe_ray.calibration.fitting import trainable_languages
 from qe_ray.console import say
 from qe_ray.evaluation.measures import human_ranks
 from qe_ray.formatting import counted
-from qe_ray.model.recipe import Recipe
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import ReadOptions, ScoreOptions
 from qe_ray.scoring.job import score_tables
 from qe_ray.scoring.plan import Task

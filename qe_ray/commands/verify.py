@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qe_ray.console import say
+from qe_ray.devices import local_device
 from qe_ray.errors import MismatchError, UserError
 from qe_ray.formatting import text_table
-from qe_ray.model import published
-from qe_ray.model.devices import local_device
-from qe_ray.model.engine import Texts
-from qe_ray.model.recipe import Recipe, has_comet, require_comet
-from qe_ray.model.settings import COSINE
+from qe_ray.models.comet import published
+from qe_ray.models.comet.settings import COSINE
+from qe_ray.models.protocol import Texts
+from qe_ray.models.recipe import Recipe, has_comet, require_comet
 from qe_ray.options import COMETKIWI_22, SAMPLE, ReadOptions
 from qe_ray.tables.columns import TEXT_COLUMNS, Wanted
 from qe_ray.tables.inputs import Input, TableLike

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from qe_ray.model.devices import cpu_count
+from qe_ray.devices import cpu_count
 
 _STEPS_WORTH_A_THREAD = 100_000
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from qe_ray.model.scorer import Scorer
+from qe_ray.models.scorer import Scorer
 from qe_ray.options import COMETKIWI_22, ReadOptions
 from qe_ray.scoring.assemble import added_columns
 from qe_ray.scoring.results import result_schema

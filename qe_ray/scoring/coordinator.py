@@ -11,8 +11,8 @@ import ray
 from filelock import FileLock
 
 from qe_ray.errors import UserError
-from qe_ray.model.checkpoint import Checkpoint
-from qe_ray.model.files import cache_folder, file_digest
+from qe_ray.models.comet.checkpoint import Checkpoint
+from qe_ray.models.files import cache_folder, file_digest
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import atomic, remove_unfinished, writing
 

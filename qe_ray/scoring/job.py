@@ -16,7 +16,7 @@ import numpy as np
 from qe_ray.console import noise_diverted, progress, say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
-from qe_ray.model.recipe import Recipe
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import ScoreOptions
 from qe_ray.scoring.assemble import assemble
 from qe_ray.scoring.keys import KEY

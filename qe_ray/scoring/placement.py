@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import psutil
 
+from qe_ray.devices import cpu_count, gpu_count, local_device
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
-from qe_ray.model.devices import cpu_count, gpu_count, local_device
-from qe_ray.model.recipe import Recipe
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import ScoreOptions
 
 THREADS_PER_ACTOR = 8  # on CPUs: products scale well up to about here, and each actor holds a model

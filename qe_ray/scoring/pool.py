@@ -18,7 +18,7 @@ import ray
 import ray.data
 
 from qe_ray.errors import UserError
-from qe_ray.model.recipe import Recipe
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import ScoreOptions
 from qe_ray.scoring.coordinator import Coordinator, History, on_this_node
 from qe_ray.scoring.placement import Pool

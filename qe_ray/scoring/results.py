@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qe_ray.console import say
-from qe_ray.model.recipe import Recipe
-from qe_ray.model.settings import XCOMET, Settings
+from qe_ray.models.comet.settings import XCOMET, Settings
+from qe_ray.models.recipe import Recipe
 from qe_ray.scoring.keys import KEY, keys_from_arrow
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import atomic, remove_unfinished

@@ -11,7 +11,7 @@ from unittest import mock
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.model.recipe import Recipe
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import ScoreOptions
 from qe_ray.scoring.placement import THREADS_PER_ACTOR, Pool, cluster_address, local_pool
 from qe_ray.scoring.reaper import reaped

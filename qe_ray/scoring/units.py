@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from qe_ray.devices import device_name
 from qe_ray.errors import UserError
-from qe_ray.model.devices import device_name
-from qe_ray.model.engine import Prediction, Texts
-from qe_ray.model.recipe import Recipe
+from qe_ray.models.protocol import Prediction, Texts
+from qe_ray.models.recipe import Recipe
 from qe_ray.scoring.results import result_schema
 
 _FAILURES_IN_UNIT = 32  # past this, the fault is not in the rows

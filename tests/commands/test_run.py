@@ -14,8 +14,8 @@ import pytest
 import qe_ray
 from benchmarks.stand_ins import build_plain
 from qe_ray import MismatchError, UserError
-from qe_ray.model import published
-from qe_ray.model.checkpoint import open_checkpoint
+from qe_ray.models.comet import published
+from qe_ray.models.comet.checkpoint import open_checkpoint
 from qe_ray.options import OPEN_MODEL
 from qe_ray.tables.columns import with_columns
 from tests.helpers import Checksum, isolated_or_skip
@@ -158,7 +158,7 @@ def test_verify_passes_and_can_fail(comet, cli, model, monkeypatch):
     code, output, _ = cli("verify", "--model", model, "--rows", 8)
     assert (code, output.split()[-1]) == (0, "ok")
     assert qe_ray.verify(model=model, precision="fp16", rows=16)["passed"].to_pylist() == [True]
-    monkeypatch.setattr("qe_ray.model.network._layer_shares", lambda *_: {3: 1.0})
+    monkeypatch.setattr("qe_ray.models.comet.network._layer_shares", lambda *_: {3: 1.0})
     code, output, _ = cli("verify", "--model", model, "--rows", 8)
     assert code == 1
     assert "MISMATCH" in output

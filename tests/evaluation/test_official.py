@@ -8,7 +8,7 @@ import pytest
 
 import qe_ray
 from benchmarks import quality
-from qe_ray.model.files import HubRepository
+from qe_ray.models.files import HubRepository
 from qe_ray.options import COMETKIWI_22
 
 SETS = ["iwslt23_acl_ende_gold", "iwslt23_acl_ende_asr", "wmt23_ende_dasqm", "wmt23_zhen_dasqm"]

@@ -14,11 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qe_ray.model.kernels import AVX2_TILE, Kernels, Linear
-from qe_ray.model.layout import block_names, embedding_name, outer_norm_name
-from qe_ray.model.packing import Batch, Tokens
-from qe_ray.model.settings import Settings
-from qe_ray.model.weights import Weights
+from qe_ray.engine.kernels import AVX2_TILE, Kernels, Linear
+from qe_ray.engine.layout import EncoderSettings, block_names, embedding_name, outer_norm_name
+from qe_ray.engine.packing import Batch, Tokens
+from qe_ray.engine.weights import Weights
 
 T = TypeVar("T")
 
@@ -56,11 +55,17 @@ def _add(fresh: Tensor, residual: Tensor) -> Tensor:
 
 class Encoder:
     def __init__(
-        self, settings: Settings, weights: Weights, kernels: Kernels, depth: int, batch_tokens: int | None
+        self,
+        shape: EncoderSettings,
+        weights: Weights,
+        prefix: str,
+        kernels: Kernels,
+        depth: int,
+        batch_tokens: int | None,
     ) -> None:
         """`depth` is the last layer that anything reads; those above it are not even loaded."""
-        load = _Loader(settings, weights, kernels)
-        self.shape, self.kernels, self.device = settings.encoder, kernels, kernels.device
+        load = _Loader(shape, weights, prefix, kernels)
+        self.shape, self.kernels, self.device = shape, kernels, kernels.device
         self.batch_tokens = batch_tokens or BATCH_TOKENS[self.device.type]
         self.tokens_seen = 0
         self.words = load.stored(embedding_name("word"))  # on a CPU, only the rows in use are read
@@ -109,9 +114,9 @@ class Encoder:
 
 
 class _Loader:
-    def __init__(self, settings: Settings, weights: Weights, kernels: Kernels) -> None:
-        self.shape, self.kernels = settings.encoder, kernels
-        self._weights, self._prefix = weights, settings.encoder_prefix
+    def __init__(self, shape: EncoderSettings, weights: Weights, prefix: str, kernels: Kernels) -> None:
+        self.shape, self.kernels = shape, kernels
+        self._weights, self._prefix = weights, prefix
 
     def stored(self, name: str) -> Tensor:
         return self._weights[self._prefix + name]

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qe_ray.model.engine import Prediction, Texts
-from qe_ray.model.network import Network
-from qe_ray.model.settings import COSINE
-from qe_ray.model.tokens import Tokeniser, one_ahead
+from qe_ray.models.comet.network import Network
+from qe_ray.models.comet.settings import COSINE
+from qe_ray.models.comet.tokens import Tokeniser, one_ahead
+from qe_ray.models.protocol import Prediction, Texts
 
 _CHUNK_ROWS = 16384  # whose embeddings are held at once
 _CHUNK_TEXTS = 4096

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 from tokenizers import Tokenizer
 
 from qe_ray.errors import UserError
-from qe_ray.model.checkpoint import Checkpoint
-from qe_ray.model.engine import Texts
+from qe_ray.models.comet.checkpoint import Checkpoint
+from qe_ray.models.protocol import Texts
 
 T = TypeVar("T")
 U = TypeVar("U")

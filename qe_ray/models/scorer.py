@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from qe_ray.devices import local_device
 from qe_ray.errors import UserError
-from qe_ray.model.devices import local_device
-from qe_ray.model.engine import Prediction, Texts
-from qe_ray.model.recipe import EngineChoice, Recipe
+from qe_ray.models.protocol import Prediction, Texts
+from qe_ray.models.recipe import EngineChoice, Recipe
 from qe_ray.options import COMETKIWI_22, DEVICES, MAX_SEGMENT_BYTES, choose
 
 

@@ -11,9 +11,9 @@ import torch
 
 import qe_ray
 from benchmarks.stand_ins import build_plain
-from qe_ray import Scorer, UserError
-from qe_ray.model import devices, kernels
-from qe_ray.model.packing import Batch
+from qe_ray import Scorer, UserError, devices
+from qe_ray.engine import kernels
+from qe_ray.engine.packing import Batch
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_true_half_tensors_as_on_a_gpu(model, texts, exact, monkeypatch, precisi
 @pytest.mark.parametrize("family", ["cometkiwi", "xcomet", "comet-qe"])
 def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, tmp_path, family):
     """torch's meta device refuses a host tensor, and any read of a value."""
-    from qe_ray.model.network import Network
+    from qe_ray.models.comet.network import Network
 
     checkpoint = Scorer(build_plain(tmp_path, small_encoder, family)).recipe.checkpoint
     on_meta = kernels.Kernels("cpu", "fp16")

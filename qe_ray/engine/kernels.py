@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qe_ray.model.packing import Batch
+from qe_ray.engine.packing import Batch
 
 Linear = Callable[[Tensor], Tensor]
 

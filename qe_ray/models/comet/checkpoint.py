@@ -12,8 +12,12 @@ from typing import Any
 import xxhash
 import yaml
 
+from qe_ray.engine.layout import EncoderSettings, embedding_name
+from qe_ray.engine.weights import Weights, read_weights
 from qe_ray.errors import UserError
-from qe_ray.model.files import (
+from qe_ray.models.comet.layout import weight_shapes
+from qe_ray.models.comet.settings import COMET_DEFAULTS, COSINE, UNIFIED, XCOMET, Settings
+from qe_ray.models.files import (
     Folder,
     HubRepository,
     MissingFileError,
@@ -22,9 +26,6 @@ from qe_ray.model.files import (
     refuse_lfs_pointer,
     repository,
 )
-from qe_ray.model.layout import embedding_name, weight_shapes
-from qe_ray.model.settings import COMET_DEFAULTS, COSINE, UNIFIED, XCOMET, EncoderSettings, Settings
-from qe_ray.model.weights import Weights, read_weights
 
 CHECKPOINT, HPARAMS, MODULES = "checkpoints/model.ckpt", "hparams.yaml", "modules.json"
 ORIGIN = "origin.json"  # `qe-ray fetch` notes here which Hub model a folder is a copy of

@@ -14,7 +14,7 @@ import yaml
 
 from benchmarks.stand_ins import build_plain, write_encoder
 from qe_ray import Scorer, UserError
-from qe_ray.model.checkpoint import open_checkpoint
+from qe_ray.models.comet.checkpoint import open_checkpoint
 from tests.helpers import qe_ray_process
 
 PAIR = (["A house.", "A tree."], ["Ein Haus.", "Ein Baum."])
@@ -204,7 +204,7 @@ def test_hub_refusals_name_the_cause(hub, sample, tmp_path, model_arguments, mes
 def test_half_precision_load_makes_no_second_copy(small_encoder, tmp_path):
     folder = build_plain(tmp_path, write_encoder(tmp_path / "e", "base", small_encoder / "tokenizer.json"), "xcomet")
     program = f"""
-import re, qe_ray.model.kernels as kernels, qe_ray.model.joint_engine, qe_ray.model.scorer as scorer
+import re, qe_ray.engine.kernels as kernels, qe_ray.models.comet.joint_engine, qe_ray.models.scorer as scorer
 kernels.cpu_multiplies, kernels.has_onednn = lambda dtype: True, lambda: False  # keep true halves, as a GPU does
 peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 before = peak()

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qe_ray.model.encoder import Encoder
-from qe_ray.model.kernels import Kernels
-from qe_ray.model.layout import MIX_GAMMA, SPAN_HEAD, head_names, mix_names
-from qe_ray.model.packing import Batch
-from qe_ray.model.settings import COSINE, Settings
-from qe_ray.model.weights import Weights
+from qe_ray.engine.encoder import Encoder
+from qe_ray.engine.kernels import Kernels
+from qe_ray.engine.packing import Batch
+from qe_ray.engine.weights import Weights
+from qe_ray.models.comet.layout import MIX_GAMMA, SPAN_HEAD, head_names, mix_names
+from qe_ray.models.comet.settings import COSINE, Settings
 
 _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     "Tanh": torch.tanh,
@@ -38,7 +38,7 @@ class Network:
         self.shares = _layer_shares(settings, weights)
         self.normalise = settings.layer == "mix" and settings.mix_norm
         self.depth = max([*self.shares, settings.span_layer or 0])
-        self.encoder = Encoder(settings, weights, kernels, self.depth, batch_tokens)
+        self.encoder = Encoder(settings.encoder, weights, settings.encoder_prefix, kernels, self.depth, batch_tokens)
         self.head = [] if settings.family == COSINE else [affine(name) for name in head_names(settings)]
         self.span_head = affine(SPAN_HEAD) if settings.span_labels else None
 

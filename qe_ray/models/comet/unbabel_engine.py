@@ -11,12 +11,12 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from qe_ray.model.checkpoint import Checkpoint
-from qe_ray.model.engine import Prediction, Texts
-from qe_ray.model.kernels import DTYPES
-from qe_ray.model.settings import XCOMET
-from qe_ray.model.spans import span
-from qe_ray.model.tokens import Tokeniser
+from qe_ray.engine.kernels import DTYPES
+from qe_ray.models.comet.checkpoint import Checkpoint
+from qe_ray.models.comet.settings import XCOMET
+from qe_ray.models.comet.spans import span
+from qe_ray.models.comet.tokens import Tokeniser
+from qe_ray.models.protocol import Prediction, Texts
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from qe_ray.errors import UserError
-from qe_ray.model.checkpoint import Checkpoint, open_checkpoint
-from qe_ray.model.engine import Engine
-from qe_ray.model.settings import COSINE
+from qe_ray.models.comet.checkpoint import Checkpoint, open_checkpoint
+from qe_ray.models.comet.settings import COSINE
+from qe_ray.models.protocol import Engine
 from qe_ray.options import ENGINES, PRECISIONS, choose
 from qe_ray.signature import Signature
 
@@ -62,15 +62,15 @@ class Recipe:
         if callable(self.engine):
             return self.engine(self)
         if self.engine == "comet":
-            from qe_ray.model.comet_engine import CometEngine
+            from qe_ray.models.comet.unbabel_engine import CometEngine
 
             return CometEngine(self.checkpoint, self.device, self.precision)
 
-        from qe_ray.model.dual_engine import DualEngine
-        from qe_ray.model.joint_engine import JointEngine
-        from qe_ray.model.kernels import Kernels
-        from qe_ray.model.network import Network
-        from qe_ray.model.tokens import Tokeniser
+        from qe_ray.engine.kernels import Kernels
+        from qe_ray.models.comet.dual_engine import DualEngine
+        from qe_ray.models.comet.joint_engine import JointEngine
+        from qe_ray.models.comet.network import Network
+        from qe_ray.models.comet.tokens import Tokeniser
 
         settings = self.checkpoint.settings
         with ThreadPoolExecutor(1) as pool:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.stand_ins import build_with_comet, write_encoder
-from qe_ray.model.comet_engine import quiet_lightning
-from qe_ray.model.scorer import Scorer
+from qe_ray.models.comet.unbabel_engine import quiet_lightning
+from qe_ray.models.scorer import Scorer
 
 LONG = "Der schnelle braune Fuchs springt über den faulen Hund. " * 60
 HARD = [

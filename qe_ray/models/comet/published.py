@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from qe_ray.errors import UserError
-from qe_ray.model.engine import Engine, Texts
-from qe_ray.model.recipe import Recipe
-from qe_ray.model.settings import UNIFIED
+from qe_ray.models.comet.settings import UNIFIED
+from qe_ray.models.protocol import Engine, Texts
+from qe_ray.models.recipe import Recipe
 from qe_ray.options import COMETKIWI_22
 from qe_ray.signature import Signature
 

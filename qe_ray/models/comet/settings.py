@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from qe_ray.engine.layout import EncoderSettings
 from qe_ray.errors import UserError
 
 UNIFIED, XCOMET = "unified_metric", "xcomet_metric"
@@ -50,46 +51,6 @@ COMET_DEFAULTS: dict[str, dict[str, Any]] = {
     REGRESSION: _DUAL,
     RANKING: _DUAL | {"pretrained_model": "xlm-roberta-base"},
 }
-
-
-@dataclass(frozen=True)
-class EncoderSettings:
-    kind: str
-    layers: int
-    hidden: int
-    heads: int
-    intermediate: int
-    vocabulary: int
-    positions: int
-    pad_id: int
-    norm_eps: float
-    activation: str
-    position_kind: str
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], kind: str) -> EncoderSettings:
-        return cls(
-            kind=kind,
-            layers=config["num_hidden_layers"],
-            hidden=config["hidden_size"],
-            heads=config["num_attention_heads"],
-            intermediate=config["intermediate_size"],
-            vocabulary=config["vocab_size"],
-            positions=config["max_position_embeddings"],
-            pad_id=config.get("pad_token_id", 1),
-            norm_eps=config.get("layer_norm_eps", 1e-12 if kind != "XLM-RoBERTa-XL" else 1e-5),
-            activation=config.get("hidden_act", "gelu"),
-            position_kind=config.get("position_embedding_type", "absolute"),
-        )
-
-    @property
-    def pre_norm(self) -> bool:
-        return self.kind == "XLM-RoBERTa-XL"
-
-    @property
-    def flops_per_token(self) -> int:
-        """In the linear layers, which are nearly all of the work."""
-        return 2 * self.layers * self.hidden * (4 * self.hidden + 2 * self.intermediate)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qe_ray.model.engine import Prediction, Texts
-from qe_ray.model.network import Network
-from qe_ray.model.packing import Batch
-from qe_ray.model.settings import XCOMET
-from qe_ray.model.spans import Span, decode_spans, mqm_score
-from qe_ray.model.tokens import JointRow, Tokeniser, one_ahead
+from qe_ray.engine.packing import Batch
+from qe_ray.models.comet.network import Network
+from qe_ray.models.comet.settings import XCOMET
+from qe_ray.models.comet.spans import Span, decode_spans, mqm_score
+from qe_ray.models.comet.tokens import JointRow, Tokeniser, one_ahead
+from qe_ray.models.protocol import Prediction, Texts
 
 _CHUNK_ROWS = 1024
 

@@ -1,0 +1,1 @@
+"""COMET checkpoints: COMETKiwi, xCOMET and the regression models."""
