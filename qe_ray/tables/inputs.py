@@ -19,13 +19,13 @@ from qe_ray.options import ReadOptions
 from qe_ray.signature import Signature
 from qe_ray.tables import columns
 from qe_ray.tables.columns import TEXT, Renamer, Wanted
-from qe_ray.tables.delimited import read_delimited
 from qe_ray.tables.locations import Location, PathLike, table_files
 from qe_ray.tables.numbers import to_numbers
 from qe_ray.tables.parquet import read_parquet
-from qe_ray.tables.pieces import Origin, Piece, Select
-from qe_ray.tables.plain_text import read_systems
-from qe_ray.tables.records import IN_MEMORY, read_jsonl, read_memory
+from qe_ray.tables.readers.delimited import read_delimited
+from qe_ray.tables.readers.pieces import Origin, Piece, Select
+from qe_ray.tables.readers.plain_text import read_systems
+from qe_ray.tables.readers.records import IN_MEMORY, read_jsonl, read_memory
 
 TableLike = Any  # a path, a URL or a glob, a list of those, or a table in memory
 

@@ -15,9 +15,9 @@ from qe_ray.formatting import counted
 from qe_ray.signature import Signature
 from qe_ray.tables.columns import TEXT, Where, fold, missing_column
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.lines import read_lines
 from qe_ray.tables.locations import Location
 from qe_ray.tables.numbers import to_numbers
+from qe_ray.tables.readers.lines import read_lines
 
 DEFAULT_METRIC = "qe_score"
 

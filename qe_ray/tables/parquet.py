@@ -13,7 +13,7 @@ from qe_ray.errors import UserError
 from qe_ray.signature import Signature
 from qe_ray.tables.columns import is_audio
 from qe_ray.tables.locations import Location
-from qe_ray.tables.pieces import PIECE_ROWS, Origin, Piece, Select
+from qe_ray.tables.readers.pieces import PIECE_ROWS, Origin, Piece, Select
 
 FORMAT = 1
 _KEY = b"qe_ray"

@@ -21,7 +21,7 @@ from qe_ray.signature import Signature
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.outputs import atomic, output_file
 from qe_ray.tables.parquet import signed
-from qe_ray.tables.pieces import PIECE_ROWS
+from qe_ray.tables.readers.pieces import PIECE_ROWS
 
 _KINDS = (".parquet", ".jsonl", ".csv", ".tsv", ".txt")
 

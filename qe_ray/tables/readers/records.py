@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import array_of, fold, is_audio
-from qe_ray.tables.lines import read_lines
 from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import stored_signature
-from qe_ray.tables.pieces import PIECE_ROWS, Origin, Piece, Select, in_pieces
+from qe_ray.tables.readers.lines import read_lines
+from qe_ray.tables.readers.pieces import PIECE_ROWS, Origin, Piece, Select, in_pieces
 
 IN_MEMORY = "the table"
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.tables.columns import TEXT
-from qe_ray.tables.lines import read_lines
 from qe_ray.tables.locations import Location
-from qe_ray.tables.pieces import Origin, Piece, in_pieces
+from qe_ray.tables.readers.lines import read_lines
+from qe_ray.tables.readers.pieces import Origin, Piece, in_pieces
 
 
 def read_systems(

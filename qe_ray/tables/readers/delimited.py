@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import TEXT
-from qe_ray.tables.lines import read_lines
 from qe_ray.tables.locations import Location
-from qe_ray.tables.pieces import Origin, Piece, Select, in_pieces
+from qe_ray.tables.readers.lines import read_lines
+from qe_ray.tables.readers.pieces import Origin, Piece, Select, in_pieces
 
 _HEADER_WITHIN = 30  # lines
 _FIELD_LIMIT = 1 << 26
