@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from qe_ray.options import ReadOptions
 from qe_ray.tables.columns import TEXT, Wanted, as_text, with_columns
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.scored import LABELLED
+from qe_ray.tables.loaded import LABELLED
 
 
 def write_corpus(data: Sequence[Path], rows: int, target: Path) -> Path:

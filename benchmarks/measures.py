@@ -20,27 +20,27 @@ from qe_ray.evaluation.spa import complete_groups, soft_pairwise_accuracies
 from qe_ray.evaluation.tau import HumanRanks
 from qe_ray.options import Grid, ReadOptions
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.scored import LABELLED, Scored
+from qe_ray.tables.loaded import LABELLED, LoadedTable
 
 
 def measure(path: Path, scratch: Path) -> list[dict]:
-    scored = Scored.read(Input.of(path, ReadOptions()), "cometkiwi", LABELLED, ("tgt_system",))
-    rows, scores, human = pq.read_table(path).to_pylist(), 100 * scored.metric.values, scored.human
+    loaded = LoadedTable.read(Input.of(path, ReadOptions()), "cometkiwi", LABELLED, ("tgt_system",))
+    rows, scores, human = pq.read_table(path).to_pylist(), 100 * loaded.metric.values, loaded.human
     groups, widths = organisers.grouped(rows), np.array(Grid().ks) * scores.std()
     table, file = scratch / "rows.jsonl", scratch / "scores.txt"
     table.write_text("".join(json.dumps(row) + "\n" for row in rows))
     np.savetxt(file, scores)
     contests = {
         "81-point sweep": (
-            lambda: HumanRanks(scored.groups, human).sweep(scores, widths).tau_b(),
+            lambda: HumanRanks(loaded.groups, human).sweep(scores, widths).tau_b(),
             lambda: [organisers.tau_b(groups, human, bucket(scores, width)) for width in widths],
         ),
         "tau_b": (
-            lambda: HumanRanks(scored.groups, human).taus(scores).tau_b(),
+            lambda: HumanRanks(loaded.groups, human).taus(scores).tau_b(),
             lambda: organisers.tau_b(groups, human, scores),
         ),
         "spa": (
-            lambda: soft_pairwise_accuracies(complete_groups(scored.groups, scored.systems), human, [scores]),
+            lambda: soft_pairwise_accuracies(complete_groups(loaded.groups, loaded.systems), human, [scores]),
             lambda: organisers.spa(rows, groups, scores),
         ),
         "evaluate, as a process": (

@@ -18,10 +18,10 @@ from qe_ray.options import COMETKIWI_22, PAPER
 from qe_ray.signature import Signature
 from qe_ray.tables.columns import fold
 from qe_ray.tables.labels import language
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.metrics import Metric
 from qe_ray.tables.outputs import write_json
-from qe_ray.tables.scored import Scored
 
 FORMAT = 1
 _PAPER_WIDTHS, _PAPER_K = {"de": 3.497, "zh": 2.756}, 0.2
@@ -124,8 +124,8 @@ class Calibration:
             )
         return True
 
-    def check_scale(self, scored: Scored, metric: Metric) -> None:
-        for code, rows in scored.targets.masks():
+    def check_scale(self, loaded: LoadedTable, metric: Metric) -> None:
+        for code, rows in loaded.targets.masks():
             values, fitted = SCALE * metric.values[rows], self.languages[code].sigma
             least = 1 / _SCALE_TOLERANCE if np.ptp(values) and len(values) >= _ROWS_FOR_A_SPREAD else 0
             if not least <= values.std() / fitted <= _SCALE_TOLERANCE:
@@ -134,27 +134,27 @@ class Calibration:
                     f"{values.std():.4g} here and {fitted:.4g} there. Rescale it, or calibrate on this metric."
                 )
 
-    def check(self, scored: Scored, metric: Metric) -> None:
-        self.check_languages((code for code, _ in scored.targets.masks()), scored.source.name)
+    def check(self, loaded: LoadedTable, metric: Metric) -> None:
+        self.check_languages((code for code, _ in loaded.targets.masks()), loaded.input.name)
         if not self.check_model(metric.signature):
-            self.check_scale(scored, metric)
+            self.check_scale(loaded, metric)
             if self.column and not metric.file and fold(self.column) != fold(metric.name):
                 say(f"{self.name} was fitted to {self.column}. It suits {metric.name} only if that is the same metric")
 
-    def variants(self, scored: Scored, metric: Metric) -> dict[str, np.ndarray]:
+    def variants(self, loaded: LoadedTable, metric: Metric) -> dict[str, np.ndarray]:
         """Each variant that this calibration and this table allow, on the scale of s."""
         from qe_ray.calibration.partition import partition
 
-        self.check(scored, metric)
-        scores, epsilon, temperature = SCALE * metric.values, np.empty(len(scored)), np.empty(len(scored))
-        for code, rows in scored.targets.masks():
+        self.check(loaded, metric)
+        scores, epsilon, temperature = SCALE * metric.values, np.empty(len(loaded)), np.empty(len(loaded))
+        for code, rows in loaded.targets.masks():
             width = self.languages[code]
             epsilon[rows], temperature[rows] = width.epsilon, width.temperature or width.sigma
         found = {"raw": scores} | {mode: bucket(scores, epsilon, mode) for mode in BUCKETED}
         if self.shared:
             found["shared"] = bucket(scores, self.shared.epsilon)
-        if scored.sources is not None:
-            found["partition"] = partition(scores, scored.sources, temperature)
+        if loaded.sources is not None:
+            found["partition"] = partition(scores, loaded.sources, temperature)
         return found
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from qe_ray.errors import UserError
-from qe_ray.tables.scored import Scored
+from qe_ray.tables.loaded import LoadedTable
 
 _PROBABILITIES = np.linspace(0, 1, 51)
 _MISSES = np.linspace(1, 0, 201)  # the share that each member of the family aims to leave out
@@ -51,13 +51,13 @@ class IntervalModel:
         return self.bounds(scores, _MISSES[enough.argmax()])
 
 
-def fit_intervals(scored: Scored, rows: np.ndarray) -> dict[str, Any]:
+def fit_intervals(loaded: LoadedTable, rows: np.ndarray) -> dict[str, Any]:
     models = {}
-    for pair, in_pair in scored.pairs.masks():
-        sources, dense = np.unique(scored.required_sources[in_pair & rows], return_inverse=True)
+    for pair, in_pair in loaded.pairs.masks():
+        sources, dense = np.unique(loaded.required_sources[in_pair & rows], return_inverse=True)
         if len(sources) >= 2:
             held_out = (np.random.default_rng(0).permutation(len(sources)) % 2 == 1)[dense]
-            scores, human = scored.metric.values[in_pair & rows], scored.human[in_pair & rows]
+            scores, human = loaded.metric.values[in_pair & rows], loaded.human[in_pair & rows]
             models[pair] = asdict(_fit(scores, human, held_out, len(sources) // 2))
     return models
 

@@ -19,18 +19,18 @@ from qe_ray.evaluation.resampling import bootstrap_sums, interval
 from qe_ray.evaluation.tau import GroupTaus, HumanRanks, ratio
 from qe_ray.options import Grid
 from qe_ray.tables.labels import language
-from qe_ray.tables.scored import Scored
+from qe_ray.tables.loaded import LoadedTable
 
 TEMPERATURES = 2 ** np.arange(-1, 3.5, 0.5)  # in σ: from half to eightfold
 _FOLDS = 5
 _DRAW = 1e-12  # means this close differ by rounding alone
 
 
-def trainable_languages(scored: Scored, wanted: Iterable[str] | None) -> list[str]:
+def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> list[str]:
     """Those wanted, or all that have something to rank. Needs no metric, so it can run before scoring."""
-    ranks = human_ranks(scored)
-    in_ordered_group = (ranks.untied_pairs > 0)[scored.groups]
-    present = dict(scored.targets.masks())
+    ranks = human_ranks(loaded)
+    in_ordered_group = (ranks.untied_pairs > 0)[loaded.groups]
+    present = dict(loaded.targets.masks())
     usable = [code for code, rows in present.items() if in_ordered_group[rows].any()]
     if wanted is None:
         for code in sorted(present.keys() - set(usable)):
@@ -40,32 +40,32 @@ def trainable_languages(scored: Scored, wanted: Iterable[str] | None) -> list[st
     for code in codes:
         if code not in present:
             raise UserError(
-                f"{scored.source.name} has no human scores for the target language {code} (it has "
+                f"{loaded.input.name} has no human scores for the target language {code} (it has "
                 f"{', '.join(present)}). Add training rows in {code}, or leave that language out of the job. "
                 "--languages takes target languages, not pairs."
             )
         if code not in usable:
-            raise UserError(f"For {code} in {scored.source.name}, {NO_ORDERED_GROUP}")
+            raise UserError(f"For {code} in {loaded.input.name}, {NO_ORDERED_GROUP}")
     return codes
 
 
-def fit(scored: Scored, languages: Iterable[str] | None, grid: Grid) -> Calibration:
-    """`scored` has only rows with a human score."""
-    codes = trainable_languages(scored, languages)
-    masks = {code: rows for code, rows in scored.targets.masks() if code in codes}
-    documents = scored.labels("doc_id").codes
+def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid) -> Calibration:
+    """`loaded` has only rows with a human score."""
+    codes = trainable_languages(loaded, languages)
+    masks = {code: rows for code, rows in loaded.targets.masks() if code in codes}
+    documents = loaded.labels("doc_id").codes
     folds = (np.random.default_rng(0).permutation(documents.max() + 1) % _FOLDS)[documents]
-    sweeps = {code: _Sweep(scored, rows, folds, grid, code) for code, rows in masks.items()}
+    sweeps = {code: _Sweep(loaded, rows, folds, grid, code) for code, rows in masks.items()}
     pooled = (
-        sweeps[codes[0]] if len(codes) == 1 else _Sweep(scored, np.any(list(masks.values()), 0), folds, grid, "all")
+        sweeps[codes[0]] if len(codes) == 1 else _Sweep(loaded, np.any(list(masks.values()), 0), folds, grid, "all")
     )
     shared_by_fold = pooled.epsilons_by_fold()
     return Calibration(
         {code: sweep.width(shared_by_fold) for code, sweep in sweeps.items()},
         Width(pooled.sigma, pooled.ks[pooled.best], pooled.epsilons[pooled.best], training={"languages": codes}),
-        scored.metric.signature,
-        fit_intervals(scored, np.any(list(masks.values()), 0)),
-        None if scored.metric.file else scored.metric.name,
+        loaded.metric.signature,
+        fit_intervals(loaded, np.any(list(masks.values()), 0)),
+        None if loaded.metric.file else loaded.metric.name,
     )
 
 
@@ -91,19 +91,19 @@ class _Choice:
 
 
 class _Sweep:
-    def __init__(self, scored: Scored, rows: np.ndarray, folds: np.ndarray, grid: Grid, label: str) -> None:
+    def __init__(self, loaded: LoadedTable, rows: np.ndarray, folds: np.ndarray, grid: Grid, label: str) -> None:
         self.scores, self.sources, self.row_folds = (
-            SCALE * scored.metric.values[rows],
-            scored.required_sources[rows],
+            SCALE * loaded.metric.values[rows],
+            loaded.required_sources[rows],
             folds[rows],
         )
         if not np.ptp(self.scores):
             raise UserError(
-                f"{scored.metric.name} is the same in every row for {label}. There is nothing to calibrate."
+                f"{loaded.metric.name} is the same in every row for {label}. There is nothing to calibrate."
             )
         self.sigma, self.ks = float(self.scores.std()), grid.ks
         self.epsilons = [k * self.sigma for k in self.ks]
-        self.ranks = HumanRanks(scored.groups[rows], scored.human[rows])
+        self.ranks = HumanRanks(loaded.groups[rows], loaded.human[rows])
         self.folds = self.row_folds[np.unique(self.ranks.groups, return_index=True)[1]]
         self.choice = _Choice(self.ranks.sweep(self.scores, self.epsilons), grid.measure)
         self.best = self.choice.best()

@@ -9,10 +9,10 @@ from qe_ray.console import say
 from qe_ray.evaluation.measures import Evaluation, evaluate_metrics
 from qe_ray.options import ReadOptions
 from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.loaded import LABELLED, LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
 from qe_ray.tables.outputs import output_file
-from qe_ray.tables.scored import LABELLED, Scored
 
 REPORTED_COLUMNS = ("tgt_text", "flags", "error_spans")
 
@@ -37,15 +37,15 @@ def evaluation_of(
 ) -> Evaluation:
     fitted = None if calibration is None else Calibration.of(calibration)
     optional = ("tgt_system", "src_text", *([by] if by else ()), *(REPORTED_COLUMNS if report else ()))
-    scored = Scored.read(Input.of(table, ReadOptions.take_last(options)), metric, LABELLED, optional)
-    page = None if report is None else output_file(report, scored.files + (fitted.files if fitted else []), ".html")
-    judged = scored
+    loaded = LoadedTable.read(Input.of(table, ReadOptions.take_last(options)), metric, LABELLED, optional)
+    page = None if report is None else output_file(report, loaded.files + (fitted.files if fitted else []), ".html")
+    judged = loaded
     if fitted:
-        judged = scored.with_metrics(
+        judged = loaded.with_metrics(
             {
-                f"{own.name}:{name}" if len(scored.metrics) > 1 else name: values
-                for own in scored.metrics
-                for name, values in fitted.variants(scored, own).items()
+                f"{own.name}:{name}" if len(loaded.metrics) > 1 else name: values
+                for own in loaded.metrics
+                for name, values in fitted.variants(loaded, own).items()
             }
         )
     evaluation = evaluate_metrics(judged.labelled(), by)
@@ -54,5 +54,5 @@ def evaluation_of(
     if page:
         from qe_ray.report.evaluation import write_report
 
-        write_report(page, scored, evaluation, fitted)
+        write_report(page, loaded, evaluation, fitted)
     return evaluation

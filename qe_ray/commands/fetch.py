@@ -32,7 +32,7 @@ def fetch(
         raise UserError("Two of these tables would get the same name. Fetch them into different folders.")
     checkpoint = None if model is None else open_checkpoint(model)
     model_files = {f"model/{name}": path for name, path in checkpoint.files.items()} if checkpoint else {}
-    inputs = [file for source in sources.values() for file in source.files] + list(
+    inputs = [file for table_input in sources.values() for file in table_input.files] + list(
         map(Location.of, model_files.values())
     )
     names = [*sources, *model_files, *[f"model/{ORIGIN}"] * bool(checkpoint)]
@@ -46,12 +46,12 @@ def fetch(
             if not Path(checkpoint.name).exists():
                 write_json(location / f"model/{ORIGIN}", {"hub_id": checkpoint.name, "digests": checkpoint.digests})
             say(f"Saved {checkpoint.name}")
-        for name, source in sources.items():
+        for name, table_input in sources.items():
             with spool_beside(location / name) as spool:
-                for batch in source.batches(Wanted(everything=True)):
+                for batch in table_input.batches(Wanted(everything=True)):
                     spool.append(batch)
                 OutputFolder(location, f"fetch {name}", inputs).begin([name])
-                write_table(location / name, signed(spool.schema, source.signature), spool)
+                write_table(location / name, signed(spool.schema, table_input.signature), spool)
     return [str(location / name) for name in ["model"] * bool(checkpoint) + list(sources)]
 
 

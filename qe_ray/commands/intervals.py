@@ -11,9 +11,9 @@ from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
 from qe_ray.tables.columns import fold, with_columns
 from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.loaded import LANGUAGES, LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
-from qe_ray.tables.scored import LANGUAGES, Scored
 from qe_ray.tables.writers import deliver, table_target
 
 
@@ -29,29 +29,29 @@ def intervals(
     """The table with `human_low` and `human_high`, which hold the human score in `level` of the rows."""
     if not 0 < level < 1:
         raise UserError(f"--level is a share between 0 and 1, such as 0.9; not {level:g}.")
-    calibration, source = Calibration.of(calibration), Input.of(table, ReadOptions.take_last(options))
-    scored = Scored.read(source, metric, everything=True, allow_null=True)
-    target = table_target(output, scored.files + calibration.files)
+    calibration, table_input = Calibration.of(calibration), Input.of(table, ReadOptions.take_last(options))
+    loaded = LoadedTable.read(table_input, metric, everything=True, allow_null=True)
+    target = table_target(output, loaded.files + calibration.files)
     if target and target.suffix == ".txt":
         raise UserError(f"{target} would hold the translations alone, without their intervals. Write a table instead.")
-    if (fitted := calibration.column) and fold(fitted) in {*map(fold, source.found)} - {fold(scored.metric.name)}:
+    if (fitted := calibration.column) and fold(fitted) in {*map(fold, table_input.found)} - {fold(loaded.metric.name)}:
         raise UserError(
             f"{calibration.name} was fitted to the column {fitted}, and its intervals do not hold for "
-            f"{scored.metric.name}. Pass -m {fitted}, or calibrate on {scored.metric.name}."
+            f"{loaded.metric.name}. Pass -m {fitted}, or calibrate on {loaded.metric.name}."
         )
-    if not any(map(scored.has, LANGUAGES)):  # as from plain text files
+    if not any(map(loaded.has, LANGUAGES)):  # as from plain text files
         if len(calibration.intervals) != 1:
             raise UserError(
-                f"{source.name} states no languages, and {calibration.name} has intervals for: "
+                f"{table_input.name} states no languages, and {calibration.name} has intervals for: "
                 f"{', '.join(calibration.intervals) or 'none'}. Name the pair with --src-lang and --tgt-lang."
             )
         codes = next(iter(calibration.intervals)).split("-")
         labelled = with_columns(
-            scored.table, {name: pa.repeat(code, len(scored)) for name, code in zip(LANGUAGES, codes, strict=True)}
+            loaded.table, {name: pa.repeat(code, len(loaded)) for name, code in zip(LANGUAGES, codes, strict=True)}
         )
-        checked = Scored(source, labelled, scored.metrics, scored.rows)
+        checked = LoadedTable(table_input, labelled, loaded.metrics, loaded.rows)
     else:
-        checked = scored
+        checked = loaded
     pairs = dict(checked.pairs.masks())
     if missing := sorted(pairs.keys() - calibration.intervals.keys()):
         raise UserError(
@@ -59,11 +59,11 @@ def intervals(
             f"{', '.join(calibration.intervals) or 'none'}). Run `qe-ray calibrate` on human scores in that "
             "language pair, or name the table's languages with --src-lang and --tgt-lang."
         )
-    unscored, known = np.isnan(scored.metric.values), checked.with_scores()
+    unscored, known = np.isnan(loaded.metric.values), checked.with_scores()
     calibration.check(known, known.metric)
-    low, high = np.empty(len(scored)), np.empty(len(scored))
+    low, high = np.empty(len(loaded)), np.empty(len(loaded))
     for pair, rows in pairs.items():
         model = IntervalModel(**calibration.intervals[pair])
-        low[rows], high[rows] = model.at_level(scored.metric.values[rows], level, pair)
+        low[rows], high[rows] = model.at_level(loaded.metric.values[rows], level, pair)
     bounds = {"human_low": pa.array(low, mask=unscored), "human_high": pa.array(high, mask=unscored)}
-    return deliver(with_columns(scored.table, bounds), source.signature, target)
+    return deliver(with_columns(loaded.table, bounds), table_input.signature, target)

@@ -15,8 +15,8 @@ from qe_ray.models.recipe import Recipe
 from qe_ray.options import MBR_MODEL, ReadOptions
 from qe_ray.tables.columns import refuse_long_segments, with_columns
 from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.scored import Scored
 from qe_ray.tables.writers import deliver, table_target
 
 
@@ -30,20 +30,20 @@ def mbr(
     **options: Any,
 ) -> pa.Table:
     """Each source's candidate of minimum Bayes risk, with its `mbr_score`. Other keywords: `ReadOptions`."""
-    source, texts = Input.of(table, ReadOptions.take_last(options)), ("src_text", "tgt_text")
-    target = table_target(output, source.files)
-    scored = Scored.read(source, None, texts, everything=True)
-    refuse_long_segments(scored.table, texts, source.where)
+    table_input, texts = Input.of(table, ReadOptions.take_last(options)), ("src_text", "tgt_text")
+    target = table_target(output, table_input.files)
+    loaded = LoadedTable.read(table_input, None, texts, everything=True)
+    refuse_long_segments(loaded.table, texts, table_input.where)
     recipe = Recipe.checked(model, "fast", local_device(device), precision, False, None)
     if recipe.checkpoint.settings.family != REGRESSION:
         raise UserError(
             f"mbr needs a reference-based model that embeds each text by itself, such as {MBR_MODEL}. "
             f"With {recipe.checkpoint.name}, use `qe-ray score` and `qe-ray rerank`."
         )
-    utilities = expected_utilities(scored, recipe.load().utilities)  # type: ignore[attr-defined]
+    utilities = expected_utilities(loaded, recipe.load().utilities)  # type: ignore[attr-defined]
     if not (finite := np.isfinite(utilities)).all():
-        raise UserError(f"{source.where(int(finite.argmin()))}: its score is not finite. Try --precision fp32.")
-    picks = best_rows(scored, utilities)
-    for line in against_best_system(scored, picks):
+        raise UserError(f"{table_input.where(int(finite.argmin()))}: its score is not finite. Try --precision fp32.")
+    picks = best_rows(loaded, utilities)
+    for line in against_best_system(loaded, picks):
         say(line)
-    return deliver(with_columns(scored.table, {"mbr_score": utilities}).take(picks), source.signature, target)
+    return deliver(with_columns(loaded.table, {"mbr_score": utilities}).take(picks), table_input.signature, target)

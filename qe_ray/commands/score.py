@@ -49,24 +49,24 @@ def scores_file(
         options["use_reference"] = True
     scoring, reading = ScoreOptions.take(options), ReadOptions.take_last(options)
     if table is not None and not (sources or translations or references):
-        source = Input.of(table, reading)
+        table_input = Input.of(table, reading)
     elif isinstance(sources, list | tuple):
         raise UserError("`sources` names a file. To score texts in memory, use qe_ray.Scorer().score(...).")
     elif table is None and sources and translations:
         systems = [translations] if isinstance(translations, str | os.PathLike) else translations
-        source = Input.of_plain_text(sources, systems, references, reading)
+        table_input = Input.of_plain_text(sources, systems, references, reading)
     else:
         raise UserError("Give either tables, or plain text files with both -s and -t.")
 
     with ExitStack() as stack:
         location = output_location(stack.enter_context(tempfile.TemporaryDirectory()) if output is None else output)
-        folder = OutputFolder(location, "score", source.files)
+        folder = OutputFolder(location, "score", table_input.files)
         folder.check([SCORES])
         recipe = make_recipe(scoring)
         if recipe.use_reference and table is None and references is None:
             raise UserError(f"{recipe.checkpoint.name} needs references here. Name their file with -r.")
         stack.enter_context(folder.held())
         kept = None if keep is None else (keep,) if isinstance(keep, str) else tuple(keep)
-        task = Task(source, location / SCORES, keep=kept)
+        task = Task(table_input, location / SCORES, keep=kept)
         score_tables([task], recipe, scoring, location, Stopwatch(), lambda: folder.begin([SCORES]))
         yield task.output, recipe.signature

@@ -18,9 +18,9 @@ from qe_ray.scoring.job import score_tables
 from qe_ray.scoring.plan import Task
 from qe_ray.stopwatch import Stopwatch
 from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.loaded import LABELLED, LANGUAGES, LoadedTable
 from qe_ray.tables.locations import Location
 from qe_ray.tables.metrics import DEFAULT_METRIC
-from qe_ray.tables.scored import LABELLED, LANGUAGES, Scored
 
 _SAMPLE_ROWS = 24  # of each language: enough to tell a tenfold difference in σ
 
@@ -29,10 +29,10 @@ class Splits:
     def __init__(self, tables: dict[str, TableLike], reading: ReadOptions, calibration: Calibration | None) -> None:
         sources = {split: Input.of(table, reading) for split, table in tables.items() if table is not None}
         self.read = {
-            split: Scored.read(source, None, LANGUAGES if split == "test" else LABELLED)
-            for split, source in sources.items()
+            split: LoadedTable.read(table_input, None, LANGUAGES if split == "test" else LABELLED)
+            for split, table_input in sources.items()
         }
-        targets = {split: dict(scored.targets.masks()) for split, scored in self.read.items()}
+        targets = {split: dict(loaded.targets.masks()) for split, loaded in self.read.items()}
         used = sorted({code for split, codes in targets.items() if split != "train" for code in codes})
         if "dev" in self.read:
             human_ranks(self.read["dev"].labelled(quiet=True))
@@ -50,30 +50,30 @@ class Splits:
 
     @property
     def files(self) -> list[Location]:
-        return [file for scored in self.read.values() for file in scored.files]
+        return [file for loaded in self.read.values() for file in loaded.files]
 
     def tasks(self, folder: Location) -> dict[str, Task]:
         return {
-            split: Task(scored.source, folder / f"{split}.parquet", self._rows.get(split))
-            for split, scored in self.read.items()
+            split: Task(loaded.input, folder / f"{split}.parquet", self._rows.get(split))
+            for split, loaded in self.read.items()
         }
 
     def described(self) -> dict[str, Any]:
         return {
-            split: {"files": [str(file) for file in scored.files], "rows": len(scored)}
+            split: {"files": [str(file) for file in loaded.files], "rows": len(loaded)}
             | {"skipped": int((~self._rows[split]).sum()) if split in self._rows else 0}
-            for split, scored in self.read.items()
+            for split, loaded in self.read.items()
         }
 
     def check_scale(self, calibration: Calibration, recipe: Recipe, options: ScoreOptions, folder: Location) -> None:
         """For a calibration that does not name its model: scores a few rows, which the job then reuses."""
         say(f"{calibration.name} does not say which model it is for: checking its scale on a few rows")
-        scored = list(self.read.values())[-1]
-        rows = np.zeros(len(scored), bool)
-        for _, own in scored.targets.masks():
+        loaded = list(self.read.values())[-1]
+        rows = np.zeros(len(loaded), bool)
+        for _, own in loaded.targets.masks():
             rows[np.random.default_rng(0).permutation(np.flatnonzero(own))[:_SAMPLE_ROWS]] = True
         with tempfile.TemporaryDirectory() as scratch:
-            task = Task(scored.source, Location.of(scratch) / "sample.parquet", rows, LANGUAGES)
+            task = Task(loaded.input, Location.of(scratch) / "sample.parquet", rows, LANGUAGES)
             score_tables([task], recipe, options, folder, Stopwatch(), lambda: None)
-            sample = Scored.read(Input.of(task.output.label, ReadOptions()), DEFAULT_METRIC)
+            sample = LoadedTable.read(Input.of(task.output.label, ReadOptions()), DEFAULT_METRIC)
         calibration.check_scale(sample, sample.metric)

@@ -9,10 +9,10 @@ from qe_ray.console import say
 from qe_ray.options import ReadOptions
 from qe_ray.submission import runs, write_submission
 from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.loaded import LANGUAGES, LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
 from qe_ray.tables.outputs import OutputFolder, output_location
-from qe_ray.tables.scored import LANGUAGES, Scored
 
 
 def submit(
@@ -26,12 +26,14 @@ def submit(
 ) -> pa.Table:
     """A column for each submitted run, in the table's order; with `output`, also the submission files."""
     calibration = Calibration.of(calibration)
-    scored = Scored.read(Input.of(table, ReadOptions.take_last(options)), metric, LANGUAGES, ("doc_id", "src_text"))
-    variants = calibration.variants(scored, scored.metric)
+    loaded = LoadedTable.read(
+        Input.of(table, ReadOptions.take_last(options)), metric, LANGUAGES, ("doc_id", "src_text")
+    )
+    variants = calibration.variants(loaded, loaded.metric)
     if output is not None:
-        folder = OutputFolder(output_location(output), "submit", scored.files + calibration.files)
+        folder = OutputFolder(output_location(output), "submit", loaded.files + calibration.files)
         with folder.held():
-            names = write_submission(folder, variants, scored.pairs, primary)
+            names = write_submission(folder, variants, loaded.pairs, primary)
         say(f"Wrote {len(names)} submission files to {folder.location}; the primary run is {primary}")
-    pairs = pa.array(scored.pairs.names).take(scored.pairs.codes)
+    pairs = pa.array(loaded.pairs.names).take(loaded.pairs.codes)
     return pa.table({"pair": pairs} | {run: variants[name] for run, name in runs(variants, primary).items()})

@@ -13,7 +13,7 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.evaluation.resampling import bootstrap_sums, interval, paired_p_values
 from qe_ray.evaluation.tau import ratio
-from qe_ray.tables.scored import Scored
+from qe_ray.tables.loaded import LoadedTable
 
 ALPHA = 0.05
 MOST_SYSTEMS = 100
@@ -34,12 +34,12 @@ class SystemMatrix:
     rows: np.ndarray  # a row of the table for each cell
 
 
-def system_matrix(scored: Scored, rows: np.ndarray, values: np.ndarray) -> SystemMatrix:
-    labels = scored.systems
-    sources, down = np.unique(scored.required_sources[rows], return_inverse=True)
+def system_matrix(loaded: LoadedTable, rows: np.ndarray, values: np.ndarray) -> SystemMatrix:
+    labels = loaded.systems
+    sources, down = np.unique(loaded.required_sources[rows], return_inverse=True)
     codes, across = np.unique(labels.codes[rows], return_inverse=True)
     if len(codes) > MOST_SYSTEMS:
-        raise UserError(f"{scored.source.name} has {len(codes)} systems; at most {MOST_SYSTEMS} can be compared.")
+        raise UserError(f"{loaded.input.name} has {len(codes)} systems; at most {MOST_SYSTEMS} can be compared.")
     cells, shape = down * len(codes) + across, (len(sources), len(codes))
     totals, counts = (np.bincount(cells, weights, shape[0] * shape[1]) for weights in (values[rows], None))
     scores, some_row = ratio(totals, counts).reshape(shape), np.zeros(counts.size, np.int64)
@@ -52,12 +52,12 @@ def system_matrix(scored: Scored, rows: np.ndarray, values: np.ndarray) -> Syste
     )
 
 
-def compare_systems(scored: Scored, by: str | None) -> Comparison:
+def compare_systems(loaded: LoadedTable, by: str | None) -> Comparison:
     systems, tests = [], []
-    for value, in_slice in scored.slices(by):
-        for pair, in_pair in scored.pairs.masks():
+    for value, in_slice in loaded.slices(by):
+        for pair, in_pair in loaded.pairs.masks():
             if (rows := in_slice & in_pair).any():
-                matrix, place = system_matrix(scored, rows, scored.metric.values), {"pair": pair, "by": value}
+                matrix, place = system_matrix(loaded, rows, loaded.metric.values), {"pair": pair, "by": value}
                 if value is None and np.isnan(matrix.scores).any():
                     say(
                         f"{pair}: some systems lack some sources, so means do not compare. Go by the paired differences"
@@ -66,7 +66,7 @@ def compare_systems(scored: Scored, by: str | None) -> Comparison:
                 tests += [place | test for test in found]
                 systems += [place | mean for mean in _means(matrix, found)]
     if not tests:
-        raise UserError(f"{scored.source.name} has only one system in each language pair. There is nothing to compare.")
+        raise UserError(f"{loaded.input.name} has only one system in each language pair. There is nothing to compare.")
     return Comparison(pa.Table.from_pylist(systems), pa.Table.from_pylist(tests))
 
 

@@ -15,7 +15,7 @@ from qe_ray.evaluation.spa import complete_groups, soft_pairwise_accuracies
 from qe_ray.evaluation.tau import GroupTaus, HumanRanks, ratio
 from qe_ray.formatting import counted
 from qe_ray.tables.labels import Labels
-from qe_ray.tables.scored import Scored
+from qe_ray.tables.loaded import LoadedTable
 
 AVERAGE = "average"
 MEASURES = ("tau_b", "tau_b_all", "coverage", "spa", "acc_eq", "acc_eq_calibrated")
@@ -56,10 +56,10 @@ class _Cell:
     threshold: float | None = None
 
 
-def human_ranks(scored: Scored) -> HumanRanks:
-    ranks = HumanRanks(scored.groups, scored.human)
+def human_ranks(loaded: LoadedTable) -> HumanRanks:
+    ranks = HumanRanks(loaded.groups, loaded.human)
     if not ranks.untied_pairs.any():
-        raise UserError(f"In {scored.source.name}, {NO_ORDERED_GROUP}")
+        raise UserError(f"In {loaded.input.name}, {NO_ORDERED_GROUP}")
     return ranks
 
 
@@ -68,19 +68,19 @@ def tau_terms(found: GroupTaus) -> np.ndarray:
     return np.column_stack([np.nan_to_num(found.taus), ~np.isnan(found.taus), found.ordered])
 
 
-def evaluate_metrics(scored: Scored, by: str | None = None) -> Evaluation:
-    """`scored` has only rows with a human score."""
-    human_ranks(scored)
-    metrics = {metric.name: metric.values for metric in scored.metrics}
-    systems = scored.systems if scored.has("tgt_system") else None
-    evaluation = Evaluation(notes=_mixed_sources(scored))
-    for value, in_slice in scored.slices(by):
+def evaluate_metrics(loaded: LoadedTable, by: str | None = None) -> Evaluation:
+    """`loaded` has only rows with a human score."""
+    human_ranks(loaded)
+    metrics = {metric.name: metric.values for metric in loaded.metrics}
+    systems = loaded.systems if loaded.has("tgt_system") else None
+    evaluation = Evaluation(notes=_mixed_sources(loaded))
+    for value, in_slice in loaded.slices(by):
         cells = {}
-        for seed, (pair, in_pair) in enumerate(scored.pairs.masks()):
+        for seed, (pair, in_pair) in enumerate(loaded.pairs.masks()):
             if len(rows := np.flatnonzero(in_slice & in_pair)):
                 own = {name: values[rows] for name, values in metrics.items()}
                 cells[pair] = _measure(
-                    scored.groups[rows], scored.human[rows], systems and systems.take(rows), own, seed
+                    loaded.groups[rows], loaded.human[rows], systems and systems.take(rows), own, seed
                 )
                 evaluation.notes += _explain_gaps(pair, cells[pair], systems is not None) if value is None else []
         cells[AVERAGE] = {name: _average([cell[name] for cell in cells.values()]) for name in metrics}
@@ -172,11 +172,11 @@ def _explain_gaps(pair: str, cells: dict[str, _Cell], has_systems: bool) -> list
     return notes
 
 
-def _mixed_sources(scored: Scored) -> list[str]:
-    groups_of_sources = scored.groups[np.unique(scored.required_sources, return_index=True)[1]]
+def _mixed_sources(loaded: LoadedTable) -> list[str]:
+    groups_of_sources = loaded.groups[np.unique(loaded.required_sources, return_index=True)[1]]
     if not (mixed := int((np.bincount(groups_of_sources) > 1).sum())):
         return []
     return [
-        f"{mixed:,} of {counted(scored.groups.max() + 1, 'doc_id')} hold several different sources. The official "
+        f"{mixed:,} of {counted(loaded.groups.max() + 1, 'doc_id')} hold several different sources. The official "
         "measure then ranks translations of different sentences against each other."
     ]

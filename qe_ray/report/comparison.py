@@ -14,33 +14,33 @@ from qe_ray.report import charts
 from qe_ray.report.evaluation import facts
 from qe_ray.report.page import Section, marked, write_page
 from qe_ray.summaries import systems_table, tests_table
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location
-from qe_ray.tables.scored import Scored
 
 _SEGMENTS = 5  # in each direction
 
 
 def write_report(
-    target: Location, scored: Scored, comparison: Comparison, bands: Sequence[float], rivals: Sequence[str] | None
+    target: Location, loaded: LoadedTable, comparison: Comparison, bands: Sequence[float], rivals: Sequence[str] | None
 ) -> None:
-    matrices = {pair: system_matrix(scored, rows, scored.metric.values) for pair, rows in scored.pairs.masks()}
+    matrices = {pair: system_matrix(loaded, rows, loaded.metric.values) for pair, rows in loaded.pairs.masks()}
     systems = comparison.systems.to_pylist()
     rankings = [
-        charts.ranking(pair, scored.metric.name, [row for row in systems if (row["pair"], row["by"]) == (pair, None)])
+        charts.ranking(pair, loaded.metric.name, [row for row in systems if (row["pair"], row["by"]) == (pair, None)])
         for pair in matrices
     ]
     about = "Means with 95% intervals. Every system of a cluster beats every system of a later one (p < 0.05)."
     sections = [Section("Ranking", about, *systems_table(systems), rankings), _bands(matrices, bands)]
-    if scored.has("src_text"):
-        sections += [_lengths(scored, pair, matrix) for pair, matrix in matrices.items()]
-    if scored.has("src_text") and scored.has("tgt_text"):
+    if loaded.has("src_text"):
+        sections += [_lengths(loaded, pair, matrix) for pair, matrix in matrices.items()]
+    if loaded.has("src_text") and loaded.has("tgt_text"):
         for pair, matrix in matrices.items():
             two = rivals or matrix.systems[:2]
             if len(set(two) & set(matrix.systems)) == 2:
-                sections.append(_differences(scored, pair, matrix, two))
+                sections.append(_differences(loaded, pair, matrix, two))
     about = "A two-sided paired permutation test on the sources that both translated, not corrected for their number."
     sections.append(Section("Each two systems", about, *tests_table(comparison.tests.to_pylist())))
-    write_page(target, "qe-ray: systems compared", facts(scored), sections)
+    write_page(target, "qe-ray: systems compared", facts(loaded), sections)
 
 
 def _bands(matrices: dict[str, SystemMatrix], bands: Sequence[float]) -> Section:
@@ -56,10 +56,10 @@ def _bands(matrices: dict[str, SystemMatrix], bands: Sequence[float]) -> Section
     )
 
 
-def _lengths(scored: Scored, pair: str, matrix: SystemMatrix) -> Section:
+def _lengths(loaded: LoadedTable, pair: str, matrix: SystemMatrix) -> Section:
     present = ~np.isnan(matrix.scores)
     rows = matrix.rows[np.arange(len(present)), present.argmax(1)]
-    lengths = np.asarray(pc.fill_null(pc.utf8_length(scored.table["src_text"]), 0))[rows]
+    lengths = np.asarray(pc.fill_null(pc.utf8_length(loaded.table["src_text"]), 0))[rows]
     quarter = np.digitize(lengths, np.quantile(lengths, [0.25, 0.5, 0.75]), right=True)
     parts = [quarter == number for number in np.unique(quarter)]
     means = np.column_stack([ratio(np.nansum(matrix.scores[part], 0), present[part].sum(0)) for part in parts])
@@ -71,13 +71,13 @@ def _lengths(scored: Scored, pair: str, matrix: SystemMatrix) -> Section:
     return Section(f"By source length: {pair}", "Mean scores in quarters of the sources, by characters.", header, table)
 
 
-def _differences(scored: Scored, pair: str, matrix: SystemMatrix, two: Sequence[str]) -> Section:
+def _differences(loaded: LoadedTable, pair: str, matrix: SystemMatrix, two: Sequence[str]) -> Section:
     first, second = (matrix.systems.index(name) for name in two)
     gaps = matrix.scores[:, first] - matrix.scores[:, second]
     ahead, behind = ([at for at in np.argsort(-own)[:_SEGMENTS] if own[at] > 0] for own in (gaps, -gaps))
     table = []
     for at in ahead + behind[::-1]:
-        rows = scored.table.take(matrix.rows[at, [first, second]]).to_pylist()
+        rows = loaded.table.take(matrix.rows[at, [first, second]]).to_pylist()
         table.append([f"{gaps[at]:+.4f}", marked(rows[0]["src_text"]), *(marked(row["tgt_text"]) for row in rows)])
     about = f"Where {two[0]} is furthest ahead of {two[1]}, then furthest behind. --systems chooses the two."
     return Section(f"Largest differences: {pair}", about, ["difference", "source", *two], table)

@@ -16,9 +16,9 @@ from qe_ray.report.page import Section, marked, write_page
 from qe_ray.summaries import evaluation_table, gains_table
 from qe_ray.tables.flags import count_flags, distrusted
 from qe_ray.tables.inputs import Input
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location
 from qe_ray.tables.metrics import DEFAULT_METRIC
-from qe_ray.tables.scored import Scored
 
 _TITLE = "qe-ray report"
 _TABLED_KS = (0, 0.05, 0.1, 0.15, 0.2)
@@ -27,9 +27,11 @@ _TAU_MEASURES = ("tau_b", "tau_b_all", "coverage")
 _ABLATED = {"raw": "no calibration", "round": "round, ε for each language", "shared": "round, one ε for all"}
 
 
-def write_report(target: Location, scored: Scored, evaluation: Evaluation, calibration: Calibration | None) -> None:
+def write_report(
+    target: Location, loaded: LoadedTable, evaluation: Evaluation, calibration: Calibration | None
+) -> None:
     """The sections after the first describe the first metric."""
-    labelled = scored.labelled(quiet=True)
+    labelled = loaded.labelled(quiet=True)
     measured = Section(
         "Variants against raw scores" if calibration else "Agreement with human scores",
         "All × 100. tau_b is the official measure and drops groups whose predictions all tie; tau_b_all counts "
@@ -44,18 +46,18 @@ def write_report(target: Location, scored: Scored, evaluation: Evaluation, calib
         *_widths(labelled, calibration),
         _spread(labelled),
     ]
-    write_page(target, _TITLE, facts(scored) + evaluation.notes, sections + _scores(scored, labelled))
+    write_page(target, _TITLE, facts(loaded) + evaluation.notes, sections + _scores(loaded, labelled))
 
 
 def write_unlabelled_report(target: Location, scores: str, calibration: Calibration) -> None:
-    scored = Scored.read(Input.of(scores, ReadOptions()), DEFAULT_METRIC, everything=True)
-    write_page(target, _TITLE, facts(scored), [_training(calibration), *_scores(scored, None)])
+    loaded = LoadedTable.read(Input.of(scores, ReadOptions()), DEFAULT_METRIC, everything=True)
+    write_page(target, _TITLE, facts(loaded), [_training(calibration), *_scores(loaded, None)])
 
 
-def facts(scored: Scored) -> list[str]:
-    metric = scored.metrics[0]
+def facts(loaded: LoadedTable) -> list[str]:
+    metric = loaded.metrics[0]
     return [
-        f"{scored.source.name}: {len(scored):,} rows in {', '.join(dict(scored.pairs.masks()))}.",
+        f"{loaded.input.name}: {len(loaded):,} rows in {', '.join(dict(loaded.pairs.masks()))}.",
         f"{metric.name}: {metric.signature or 'no signature is stored with these scores.'}",
     ]
 
@@ -90,16 +92,16 @@ def _ablation(evaluation: Evaluation) -> Section | None:
     )
 
 
-def _widths(scored: Scored, calibration: Calibration | None) -> list[Section | None]:
+def _widths(loaded: LoadedTable, calibration: Calibration | None) -> list[Section | None]:
     table, curves, ks = [], [], np.array(Grid().ks)
-    for pair, rows in scored.pairs.masks():
-        scores, human = SCALE * scored.metrics[0].values[rows], scored.human[rows]
-        width = calibration and calibration.languages[scored.targets.names[scored.targets.codes[rows][0]]]
+    for pair, rows in loaded.pairs.masks():
+        scores, human = SCALE * loaded.metrics[0].values[rows], loaded.human[rows]
+        width = calibration and calibration.languages[loaded.targets.names[loaded.targets.codes[rows][0]]]
         sigma = width.sigma if width else scores.std()
-        swept = HumanRanks(scored.groups[rows], human).sweep(scores, ks * sigma)
+        swept = HumanRanks(loaded.groups[rows], human).sweep(scores, ks * sigma)
         curve = {measure: getattr(swept, measure)() for measure in _TAU_MEASURES}
         curves.append(charts.width_curve(pair, ks * sigma, curve, width.epsilon if width else None))
-        complete = complete_groups(scored.groups[rows], scored.systems.take(rows)) if scored.has("tgt_system") else None
+        complete = complete_groups(loaded.groups[rows], loaded.systems.take(rows)) if loaded.has("tgt_system") else None
         bucketed = [bucket(scores, k * sigma) for k in _TABLED_KS]
         spas = [None] * len(bucketed) if complete is None else soft_pairwise_accuracies(complete, human, bucketed)
         for k, spa in zip(_TABLED_KS, spas, strict=True):
@@ -109,12 +111,12 @@ def _widths(scored: Scored, calibration: Calibration | None) -> list[Section | N
     return [Section("τ_b and SPA across k", about, ["pair", "k", "ε", *_TAU_MEASURES, "spa"], table, curves)]
 
 
-def _spread(scored: Scored) -> Section:
+def _spread(loaded: LoadedTable) -> Section:
     table = []
-    for pair, rows in scored.pairs.masks():
-        groups = np.unique(scored.groups[rows], return_inverse=True)[1]
+    for pair, rows in loaded.pairs.masks():
+        groups = np.unique(loaded.groups[rows], return_inverse=True)[1]
         sizes, cells = np.bincount(groups), []
-        for values in (SCALE * scored.metrics[0].values[rows], scored.human[rows]):
+        for values in (SCALE * loaded.metrics[0].values[rows], loaded.human[rows]):
             centred = values - (np.bincount(groups, values) / sizes)[groups]
             within = np.sqrt(np.bincount(groups, centred**2) / sizes)[sizes > 1]
             tied = 1 - ratio(HumanRanks(groups, values).untied_pairs.sum(), (sizes * (sizes - 1) // 2).sum())
@@ -129,48 +131,48 @@ def _spread(scored: Scored) -> Section:
     return Section("Spread within groups", about, header, table)
 
 
-def _scores(scored: Scored, labelled: Scored | None) -> list[Section | None]:
-    metric, drawn = scored.metrics[0], []
+def _scores(loaded: LoadedTable, labelled: LoadedTable | None) -> list[Section | None]:
+    metric, drawn = loaded.metrics[0], []
     human = dict(labelled.pairs.masks()) if labelled else {}
-    for pair, rows in scored.pairs.masks():
+    for pair, rows in loaded.pairs.masks():
         drawn.append(charts.histogram(pair, metric.name, metric.values[rows]))
         if labelled and pair in human:
             drawn.append(charts.histogram(pair, "human score", labelled.human[human[pair]], human=True))
-    flags = count_flags(scored.table["flags"]) if scored.has("flags") else {}
-    flags = {name: int(rows.sum()) for name, rows in distrusted(scored.table).items()} | dict(flags)
+    flags = count_flags(loaded.table["flags"]) if loaded.has("flags") else {}
+    flags = {name: int(rows.sum()) for name, rows in distrusted(loaded.table).items()} | dict(flags)
     return [
         Section("Score distributions", "Rows by score.", charts=drawn),
-        _systems(labelled or scored, labelled is not None) if scored.has("tgt_system") else None,
+        _systems(labelled or loaded, labelled is not None) if loaded.has("tgt_system") else None,
         Section(
             "Flags",
             "Rows whose score is the model's own but should not be trusted.",
             ["flag", "rows"],
             [[name, f"{count:,}"] for name, count in flags.items()],
         ),
-        _worst(scored) if scored.has("src_text") and scored.has("tgt_text") else None,
+        _worst(loaded) if loaded.has("src_text") and loaded.has("tgt_text") else None,
     ]
 
 
-def _systems(scored: Scored, with_human: bool) -> Section:
+def _systems(loaded: LoadedTable, with_human: bool) -> Section:
     table = []
-    for pair, rows in scored.pairs.masks():
-        codes, dense = np.unique(scored.systems.codes[rows], return_inverse=True)
+    for pair, rows in loaded.pairs.masks():
+        codes, dense = np.unique(loaded.systems.codes[rows], return_inverse=True)
         counts = np.bincount(dense)
-        means = np.bincount(dense, scored.metrics[0].values[rows]) / counts
-        human = np.bincount(dense, scored.human[rows]) / counts if with_human else None
+        means = np.bincount(dense, loaded.metrics[0].values[rows]) / counts
+        human = np.bincount(dense, loaded.human[rows]) / counts if with_human else None
         for rank, at in enumerate(np.argsort(-means, kind="stable")[:_RANKED_SYSTEMS], 1):
             rated = [] if human is None else [f"{human[at]:.2f}", str(1 + (human > human[at]).sum())]
             table.append(
-                [pair, str(rank), scored.systems.names[codes[at]], f"{counts[at]:,}", f"{means[at]:.4f}", *rated]
+                [pair, str(rank), loaded.systems.names[codes[at]], f"{counts[at]:,}", f"{means[at]:.4f}", *rated]
             )
-    header = ["pair", "rank", "system", "rows", scored.metrics[0].name] + ["human score", "human rank"] * with_human
+    header = ["pair", "rank", "system", "rows", loaded.metrics[0].name] + ["human score", "human rank"] * with_human
     return Section(
         "System ranking", "By mean score. `qe-ray compare` says which differences are significant.", header, table
     )
 
 
-def _worst(scored: Scored) -> Section:
-    values = scored.metrics[0].values
+def _worst(loaded: LoadedTable) -> Section:
+    values = loaded.metrics[0].values
     worst = np.argsort(values, kind="stable")[:_WORST_ROWS]
     rows = [
         [
@@ -179,9 +181,9 @@ def _worst(scored: Scored) -> Section:
             marked(row["src_text"]),
             marked(row["tgt_text"], row.get("error_spans")),
         ]
-        for at, row in zip(worst, scored.table.take(worst).to_pylist(), strict=True)
+        for at, row in zip(worst, loaded.table.take(worst).to_pylist(), strict=True)
     ]
-    about = "The lowest scores." + " Error spans: yellow is minor, orange major, red critical." * scored.has(
+    about = "The lowest scores." + " Error spans: yellow is minor, orange major, red critical." * loaded.has(
         "error_spans"
     )
     return Section("Worst segments", about, ["score", "system", "source", "translation"], rows)

@@ -25,7 +25,7 @@ _UNIT_ROWS = 8192
 class Task:
     """One table to score, and where its scores go."""
 
-    source: Input
+    input: Input
     output: Location
     rows: np.ndarray | None = None  # a mask of the rows to take
     keep: tuple[str, ...] | None = None  # the input's columns to write; all by default
@@ -102,13 +102,13 @@ class Plan:
         row = int(np.argmax(self.slots == self.keys.searchsorted(key)))
         planned = next(planned for planned in self.tasks if row < planned.rows.stop)
         task, row = planned.task, row - planned.rows.start
-        return task.source.where(row if task.rows is None else int(np.flatnonzero(task.rows)[row]))
+        return task.input.where(row if task.rows is None else int(np.flatnonzero(task.rows)[row]))
 
     def _checked_batches(self, task: Task) -> Iterator[pa.Table]:
         start = 0
         wanted = Wanted((*self.fields, *(task.keep or ())), everything=task.keep is None)
-        for batch in task.source.batches(wanted):
-            refuse_long_segments(batch, self.fields, task.source.where, start)
+        for batch in task.input.batches(wanted):
+            refuse_long_segments(batch, self.fields, task.input.where, start)
             mask = None if task.rows is None else task.rows[start : start + len(batch)]
             start += len(batch)
             if mask is not None and len(mask) < len(batch):
@@ -117,7 +117,7 @@ class Plan:
             self._text_bytes += int(_read_bytes(batch, self.fields).sum())
             yield batch
         if task.rows is not None and start != len(task.rows):
-            raise UserError(f"{task.source.name} changed while it was being read. Run the command again.")
+            raise UserError(f"{task.input.name} changed while it was being read. Run the command again.")
 
 
 def _read_bytes(batch: pa.Table, fields: tuple[str, ...]) -> np.ndarray:

@@ -46,34 +46,36 @@ def possible_columns(metrics: MetricLike) -> tuple[str, ...]:
     return tuple(spec for _, spec in metric_specs(metrics) if isinstance(spec, str))
 
 
-def resolve_metrics(metrics: MetricLike, table: pa.Table, source: Input, allow_null: bool = False) -> list[Metric]:
-    """`table` was read from `source` with the `possible_columns`."""
-    resolved = [_resolve(name, spec, table, source) for name, spec in metric_specs(metrics)]
+def resolve_metrics(metrics: MetricLike, table: pa.Table, table_input: Input, allow_null: bool = False) -> list[Metric]:
+    """`table` was read from `table_input` with the `possible_columns`."""
+    resolved = [_resolve(name, spec, table, table_input) for name, spec in metric_specs(metrics)]
     for index, metric in enumerate(resolved):
         if any(metric.name == earlier.name for earlier in resolved[:index]):
             raise UserError(f"Two metrics are named {metric.name}. Name a file with -m NAME=FILE.")
         if not allow_null:
-            _refuse_gaps(metric.values, metric.name, source.where)
+            _refuse_gaps(metric.values, metric.name, table_input.where)
     return resolved
 
 
-def _resolve(name: str | None, spec: Any, table: pa.Table, source: Input) -> Metric:
+def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -> Metric:
     if not isinstance(spec, str | os.PathLike):
         if len(spec) != len(table):
             raise UserError(f"{name} has {counted(len(spec), 'score')} for {counted(len(table), 'row')}.")
-        return Metric(str(name), _floats(pa.chunked_array([pa.array(np.asarray(spec))]), str(name), source.where))
+        return Metric(str(name), _floats(pa.chunked_array([pa.array(np.asarray(spec))]), str(name), table_input.where))
     text = os.fspath(spec)
     if column := _column_named(spec, table):
-        signature = source.signature if column == DEFAULT_METRIC else None
-        return Metric(name or column, _floats(table[column], column, source.where), signature)
+        signature = table_input.signature if column == DEFAULT_METRIC else None
+        return Metric(name or column, _floats(table[column], column, table_input.where), signature)
     file = Location.of(text)
     if "=" in text and not file.exists():
         name, _, path = text.partition("=")
         file = Location.of(path)
     elif not file.exists() and not set(text) & set("./"):
         way_out = "Score it with `qe-ray score` first, or name" if text == DEFAULT_METRIC else "Name"
-        raise missing_column(source.name, text, source.found, f"{way_out} a column or a file of scores with -m.")
-    return Metric(name or file.name.partition(".")[0], _read_scores(file, len(table), source), file=file)
+        raise missing_column(
+            table_input.name, text, table_input.found, f"{way_out} a column or a file of scores with -m."
+        )
+    return Metric(name or file.name.partition(".")[0], _read_scores(file, len(table), table_input), file=file)
 
 
 def _column_named(spec: Any, table: pa.Table) -> str | None:
@@ -85,18 +87,18 @@ def _floats(column: pa.ChunkedArray, name: str, where: Where) -> np.ndarray:
     return np.asarray(to_numbers(column, name, where))
 
 
-def _read_scores(file: Location, rows: int, source: Input) -> np.ndarray:
+def _read_scores(file: Location, rows: int, table_input: Input) -> np.ndarray:
     def where(index: int) -> str:
         return f"{file}, line {index + 1}"
 
-    lines = list(read_lines(file, source.options.encoding))
+    lines = list(read_lines(file, table_input.options.encoding))
     while lines and lines[-1].isspace():
         lines.pop()
     values = _floats(pa.chunked_array([pa.array(lines, TEXT)]), "the score", where)
     _refuse_gaps(values, "number", where)
     if len(values) != rows:
         raise UserError(
-            f"{file} ends at line {len(values)}, but {source.name} has {counted(rows, 'row')}. "
+            f"{file} ends at line {len(values)}, but {table_input.name} has {counted(rows, 'row')}. "
             "It needs one score for each row, in the same order."
         )
     return values

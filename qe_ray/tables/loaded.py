@@ -25,8 +25,8 @@ _MOST_SLICES = 500
 
 
 @dataclass(frozen=True)
-class Scored:
-    source: Input
+class LoadedTable:
+    input: Input
     table: pa.Table
     metrics: list[Metric]
     rows: np.ndarray  # each row's index in the source
@@ -34,17 +34,17 @@ class Scored:
     @classmethod
     def read(
         cls,
-        source: Input,
+        table_input: Input,
         metrics: MetricLike | None,
         required: tuple[str, ...] = (),
         optional: tuple[str, ...] = (),
         everything: bool = False,
         allow_null: bool = False,
-    ) -> Scored:
+    ) -> LoadedTable:
         numbers = ("score",) * ("score" in required) + (() if metrics is None else possible_columns(metrics))
-        table = source.read(Wanted(required, (*LANGUAGES, *optional), numbers, everything))
-        found = [] if metrics is None else resolve_metrics(metrics, table, source, allow_null)
-        return cls(source, table, found, np.arange(len(table)))
+        table = table_input.read(Wanted(required, (*LANGUAGES, *optional), numbers, everything))
+        found = [] if metrics is None else resolve_metrics(metrics, table, table_input, allow_null)
+        return cls(table_input, table, found, np.arange(len(table)))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -53,38 +53,38 @@ class Scored:
         return column in self.table.column_names
 
     def where(self, row: int) -> str:
-        return self.source.where(self.rows[row])
+        return self.input.where(self.rows[row])
 
-    def only(self, mask: np.ndarray) -> Scored:
+    def only(self, mask: np.ndarray) -> LoadedTable:
         if mask.all():
             return self
         metrics = [replace(metric, values=metric.values[mask]) for metric in self.metrics]
-        return Scored(self.source, self.table.filter(mask), metrics, self.rows[mask])
+        return LoadedTable(self.input, self.table.filter(mask), metrics, self.rows[mask])
 
-    def labelled(self, quiet: bool = False) -> Scored:
+    def labelled(self, quiet: bool = False) -> LoadedTable:
         """The rows that have a human score."""
         known = ~np.isnan(self.human)
         if not known.any():
-            raise UserError(f"No row of {self.source.name} has a human score. Fill in its `score` column.")
+            raise UserError(f"No row of {self.input.name} has a human score. Fill in its `score` column.")
         if not known.all() and not quiet:
-            say(f"Left out {counted(int((~known).sum()), 'row')} of {self.source.name} without a human score")
+            say(f"Left out {counted(int((~known).sum()), 'row')} of {self.input.name} without a human score")
         return self.only(known)
 
-    def with_scores(self) -> Scored:
+    def with_scores(self) -> LoadedTable:
         """The rows that the metric scored."""
         known = ~np.isnan(self.metric.values)
         if not known.any():
-            raise UserError(f"No row of {self.source.name} has a {self.metric.name}. Score it first.")
+            raise UserError(f"No row of {self.input.name} has a {self.metric.name}. Score it first.")
         if not known.all():
-            say(f"Passed over {counted(int((~known).sum()), 'row')} of {self.source.name} without a {self.metric.name}")
+            say(f"Passed over {counted(int((~known).sum()), 'row')} of {self.input.name} without a {self.metric.name}")
         return self.only(known)
 
-    def with_metrics(self, values: Mapping[str, np.ndarray]) -> Scored:
+    def with_metrics(self, values: Mapping[str, np.ndarray]) -> LoadedTable:
         return replace(self, metrics=[Metric(name, own) for name, own in values.items()])
 
     def labels(self, column: str, blank: str | None = None) -> Labels:
         if not self.has(column):
-            raise missing_column(self.source.name, column, self.source.found)
+            raise missing_column(self.input.name, column, self.input.found)
         found = labels(self.table[column], column, self.where, blank)
         if column == "doc_id" and any(name.endswith(".0") for name in found.names):  # as pandas saves whole numbers
             return found.renamed([re.sub(r"^(\d+)\.0$", r"\1", name) for name in found.names])
@@ -92,7 +92,7 @@ class Scored:
 
     @property
     def files(self) -> list[Location]:
-        return self.source.files + [metric.file for metric in self.metrics if metric.file]
+        return self.input.files + [metric.file for metric in self.metrics if metric.file]
 
     @property
     def metric(self) -> Metric:
@@ -127,7 +127,7 @@ class Scored:
     @property
     def required_sources(self) -> np.ndarray:
         if self.sources is None:
-            raise missing_column(self.source.name, "src_text", self.source.found)
+            raise missing_column(self.input.name, "src_text", self.input.found)
         return self.sources
 
     @cached_property
