@@ -70,7 +70,7 @@ class Calibration:
             return cls(
                 {language(code): _width(entry) for code, entry in stored["languages"].items()},
                 stored.get("shared") and _width(stored["shared"]),
-                stored.get("signature") and Signature(**stored["signature"]),
+                stored.get("signature") and Signature.from_json(stored["signature"]),
                 stored.get("intervals", {}),
                 stored.get("column"),
                 os.fspath(given),

@@ -51,7 +51,7 @@ def fetch(
                 for batch in table_input.batches(Wanted(everything=True)):
                     spool.append(batch)
                 OutputFolder(location, f"fetch {name}", inputs).begin([name])
-                write_table(location / name, signed(spool.schema, table_input.signature), spool)
+                write_table(location / name, signed(spool.schema, table_input.signatures), spool)
     return [str(location / name) for name in ["model"] * bool(checkpoint) + list(sources)]
 
 

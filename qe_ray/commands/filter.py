@@ -62,7 +62,7 @@ def filter(
 
         pieces = np.split(keep, np.cumsum([len(batch) for batch in light])[:-1])
         kept = (batch.filter(rows) for batch, rows in zip(spool, pieces, strict=True))
-        schema = signed(spool.schema, table_input.signature)
+        schema = signed(spool.schema, table_input.signatures)
         if not (target := table_target(output, loaded.files)):
             return pa.concat_tables(kept).replace_schema_metadata(schema.metadata)
         write_table(target, schema, kept)

@@ -66,4 +66,4 @@ def intervals(
         model = IntervalModel(**calibration.intervals[pair])
         low[rows], high[rows] = model.at_level(loaded.metric.values[rows], level, pair)
     bounds = {"human_low": pa.array(low, mask=unscored), "human_high": pa.array(high, mask=unscored)}
-    return deliver(with_columns(loaded.table, bounds), table_input.signature, target)
+    return deliver(with_columns(loaded.table, bounds), table_input.signatures, target)

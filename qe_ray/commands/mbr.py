@@ -46,4 +46,4 @@ def mbr(
     picks = best_rows(loaded, utilities)
     for line in against_best_system(loaded, picks):
         say(line)
-    return deliver(with_columns(loaded.table, {"mbr_score": utilities}).take(picks), table_input.signature, target)
+    return deliver(with_columns(loaded.table, {"mbr_score": utilities}).take(picks), table_input.signatures, target)

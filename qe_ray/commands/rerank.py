@@ -24,4 +24,4 @@ def rerank(
     picks = best_rows(loaded, loaded.metric.values)
     for line in against_best_system(loaded, picks):
         say(line)
-    return deliver(loaded.table.take(picks), table_input.signature, target)
+    return deliver(loaded.table.take(picks), table_input.signatures, target)

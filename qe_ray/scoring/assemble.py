@@ -34,10 +34,10 @@ def assemble(plan: Plan, planned: PlannedTask, results: Results, signature: Sign
         added_columns(planned.spool.schema.empty_table(), results.take(nothing), signature.reference)
     ).schema
     # Another model's spans must not stay beside this model's scores.
-    replaced = {*added.names, *(EXTRA_TYPES if any(planned.task.input.signatures) else ())}
+    replaced = {*added.names, *(EXTRA_TYPES if planned.task.input.signatures else ())}
     names = planned.spool.schema.names if planned.task.keep is None else planned.task.keep
     kept = pa.schema(planned.spool.schema.field(name) for name in dict.fromkeys(names) if name not in replaced)
-    schema = signed(pa.schema([*kept, *added]), signature)
+    schema = signed(pa.schema([*kept, *added]), {"qe_score": signature})
     flags: Counter[str] = Counter()
 
     def batches() -> Iterator[pa.Table]:

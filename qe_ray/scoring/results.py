@@ -15,7 +15,7 @@ from qe_ray.models.recipe import Recipe
 from qe_ray.scoring.keys import KEY, keys_from_arrow
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import atomic, remove_unfinished
-from qe_ray.tables.parquet import signed, stored_signature
+from qe_ray.tables.parquet import signed, stored_signatures
 
 SPAN = pa.struct(
     {"start": pa.int32(), "end": pa.int32(), "text": pa.string(), "severity": pa.string(), "confidence": pa.float64()}
@@ -39,7 +39,7 @@ class Results:
         """Takes up what earlier runs into `folder` finished."""
         self._keys = keys
         self._folder = folder / "parts" / recipe.signature.key
-        self._schema = signed(result_schema(recipe.checkpoint.settings), recipe.signature)
+        self._schema = signed(result_schema(recipe.checkpoint.settings), {"qe_score": recipe.signature})
         self._position = np.full(len(keys), -1, np.int32)  # of each slot, in the kept tables
         self._kept = [self._schema.empty_table().drop_columns("key")]
         self.count = 0
@@ -97,5 +97,5 @@ class Results:
             except (pa.ArrowException, OSError):
                 say(f"{part} is damaged, so its pairs will be scored again")
                 continue
-            stored_signature(table.schema, str(part))
+            stored_signatures(table.schema, str(part))
             self._keep(table.cast(self._schema))

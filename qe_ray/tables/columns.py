@@ -58,7 +58,12 @@ class Renamer:
         return folded in self._spelling or folded in _COMET_NAMES or folded in self._mapped
 
     def plan(self, file: str, found: Sequence[str]) -> dict[str, tuple[str, ...]]:
-        """For each column of the result: the file's column, then the path to a field inside it."""
+        """For each wanted column: the file's column, then the path to a field inside it."""
+        every = self.paths(file, found)
+        return {ours: path for ours, path in every.items() if self.wanted.everything or ours in self.wanted.names}
+
+    def paths(self, file: str, found: Sequence[str]) -> dict[str, tuple[str, ...]]:
+        """The same for all of the file's columns."""
         mapped = {ours: self._find(file, theirs, found) for ours, theirs in self.mapping.items()}
         renamed = {path[0]: ours for ours, path in mapped.items() if len(path) == 1}
         present = {fold(name) for name in found} | mapped.keys()
@@ -73,8 +78,7 @@ class Renamer:
             while ours in plan:
                 ours += "_"
             plan[ours] = (name,)
-        plan |= mapped
-        return {ours: path for ours, path in plan.items() if self.wanted.everything or ours in self.wanted.names}
+        return plan | mapped
 
     def _find(self, file: str, theirs: str, found: Sequence[str]) -> tuple[str, ...]:
         for head, *fields in ([theirs], theirs.split(".")):

@@ -16,7 +16,7 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.options import ReadOptions
-from qe_ray.signature import Signature
+from qe_ray.signature import Signature, Signatures
 from qe_ray.tables import columns
 from qe_ray.tables.columns import TEXT, Renamer, Wanted
 from qe_ray.tables.locations import Location, PathLike, table_files
@@ -39,7 +39,7 @@ class Input:
         self.name, self.files, self.options, self._pieces = name, files, options, pieces
         self.rows = 0
         self.found: list[str] = []
-        self.signatures: dict[str | None, Signature | None] = {}  # by their keys
+        self._signed: list[Signatures] = []  # each distinct set of signatures that a file had
         self._origins: list[tuple[int, Origin]] = []
 
     @classmethod
@@ -67,12 +67,13 @@ class Input:
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         """Their schemas may differ: see `common_schema`."""
         first_pass = not self._origins
-        self.rows, self._origins, renamer = 0, [], Renamer(wanted, self.options.columns)
+        self.rows, self._origins, self._signed, renamer = 0, [], [], Renamer(wanted, self.options.columns)
         counts: dict[str, int] = {}
         for piece in self._pieces(renamer):
             batch = self._ours(piece, renamer)
             self.found = list(dict.fromkeys(self.found + [name.strip() for name in piece.found]))
-            self.signatures[piece.signature.key if piece.signature else None] = piece.signature
+            if (signatures := _signatures(piece, renamer)) not in self._signed:
+                self._signed.append(signatures)
             counts[piece.origin.file] = counts.get(piece.origin.file, 0) + len(batch)
             if len(batch):
                 self._origins.append((self.rows, piece.origin))
@@ -86,13 +87,23 @@ class Input:
     def read(self, wanted: Wanted) -> pa.Table:
         return columns.concatenated(list(self.batches(wanted)))
 
+    def signed_columns(self) -> list[str]:
+        """The columns of scores that its first file signs. Needs no earlier pass."""
+        renamer = Renamer(Wanted(), self.options.columns)
+        return list(_signatures(next(self._pieces(renamer)), renamer))
+
     @property
-    def signature(self) -> Signature | None:
-        """Of its `qe_score` column, if all the files say."""
-        known = [signature for signature in self.signatures.values() if signature]
+    def signatures(self) -> Signatures:
+        """Of each column of scores that all the files read so far sign."""
+        columns = dict.fromkeys(column for signatures in self._signed for column in signatures)
+        pooled = {column: self._pooled_signature(column) for column in columns}
+        return {column: signature for column, signature in pooled.items() if signature}
+
+    def _pooled_signature(self, column: str) -> Signature | None:
+        known = [signatures[column] for signatures in self._signed if column in signatures]
         if other := next((signature for signature in known if not signature.same_metric(known[0])), None):
             raise UserError(f"{self.name} mixes the scores of {known[0]} and {other}. Score it all with one model.")
-        if not known or None in self.signatures or "qe_score" in self.options.columns:
+        if len(known) < len(self._signed):
             return None
         ran = {name: "+".join(sorted({getattr(each, name) for each in known})) for name in ("engine", "precision")}
         return replace(known[0], engine=ran["engine"], precision=ran["precision"])
@@ -116,6 +127,14 @@ class Input:
             with contextlib.suppress(*[] if name in wanted.numbers else [UserError]):
                 found[name] = to_numbers(found[name], name, piece.origin, piece.decimal_comma)
         return pa.table(found or {"row": pa.nulls(len(piece.origin.numbers))})
+
+
+def _signatures(piece: Piece, renamer: Renamer) -> Signatures:
+    """A signature follows its column to our name for it."""
+    if not piece.signatures:
+        return {}
+    paths = renamer.paths(piece.origin.file, piece.found)
+    return {ours: piece.signatures[path[0]] for ours, path in paths.items() if path[0] in piece.signatures}
 
 
 def _selector(renamer: Renamer, file: str) -> Select:

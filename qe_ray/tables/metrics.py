@@ -64,7 +64,7 @@ def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -
         return Metric(str(name), _floats(pa.chunked_array([pa.array(np.asarray(spec))]), str(name), table_input.where))
     text = os.fspath(spec)
     if column := _column_named(spec, table):
-        signature = table_input.signature if column == DEFAULT_METRIC else None
+        signature = table_input.signatures.get(column)
         return Metric(name or column, _floats(table[column], column, table_input.where), signature)
     file = Location.of(text)
     if "=" in text and not file.exists():

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import as_spreadsheet_text, counted
-from qe_ray.signature import Signature
+from qe_ray.signature import Signatures
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.outputs import atomic, output_file
 from qe_ray.tables.parquet import signed
@@ -35,9 +35,9 @@ def table_target(output: PathLike | None, inputs: Iterable[Location]) -> Locatio
     return target
 
 
-def deliver(table: pa.Table, signature: Signature | None, target: Location | None) -> pa.Table:
+def deliver(table: pa.Table, signatures: Signatures, target: Location | None) -> pa.Table:
     """A command's result, signed, and written if it has somewhere to go."""
-    table = table.replace_schema_metadata(signed(table.schema, signature).metadata)
+    table = table.replace_schema_metadata(signed(table.schema, signatures).metadata)
     if target:
         write_table(target, table.schema, (table.slice(at, PIECE_ROWS) for at in range(0, len(table), PIECE_ROWS)))
         say(f"Wrote {counted(len(table), 'row')} to {target}")

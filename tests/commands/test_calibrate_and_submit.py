@@ -14,7 +14,7 @@ from qe_ray.tables.parquet import signed
 
 def signed_as(table, model, identity):
     return table.replace_schema_metadata(
-        signed(table.schema, Signature(model, identity, "fast", "fp32", False)).metadata
+        signed(table.schema, {"qe_score": Signature(model, identity, "fast", "fp32", False)}).metadata
     )
 
 

@@ -78,7 +78,8 @@ def test_flags_and_columns(model, tmp_path):
     assert found["flags"].to_pylist() == [["empty"], ["empty"], ["copy"], ["truncated"], []]
     assert found["qe_score"][0].as_py() == pytest.approx(qe_ray.Scorer(model).score(["a"], [""])[0], abs=1e-5)
     stored = json.loads(found.schema.metadata[b"qe_ray"])
-    assert (stored["format"], stored["signature"]["engine"], len(stored["signature"]["identity"])) == (1, "fast", 32)
+    signature = stored["signatures"]["qe_score"]
+    assert (stored["format"], signature["engine"], len(signature["identity"])) == (2, "fast", 32)
 
 
 def test_keep_trims_the_output(job):

@@ -11,7 +11,7 @@ import qe_ray
 from qe_ray import UserError
 from qe_ray.signature import Signature
 from qe_ray.tables.locations import table_files
-from qe_ray.tables.parquet import signed, stored_signature
+from qe_ray.tables.parquet import signed, stored_signatures
 
 SIGNATURE = Signature("model", "0" * 32, "fast", "fp32", False)
 
@@ -29,8 +29,11 @@ def test_a_table_is_never_replaced_by_a_page_or_a_calibration(cli, rated_file, t
 def test_pooled_scores_get_only_a_signature_that_is_true_of_all(rated, tmp_path):
     def pooled(other):
         for name, signature in (("a", SIGNATURE), ("b", other)):
-            pq.write_table(rated.cast(signed(rated.schema, signature)), tmp_path / f"{name}.parquet")
-        return stored_signature(qe_ray.rerank(tmp_path).schema, "")
+            pq.write_table(
+                rated.cast(signed(rated.schema, {"qe_score": signature} if signature else {})),
+                tmp_path / f"{name}.parquet",
+            )
+        return stored_signatures(qe_ray.rerank(tmp_path).schema, "").get("qe_score")
 
     assert pooled(SIGNATURE) == SIGNATURE
     assert pooled(None) is None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
 import pyarrow as pa
 
-from qe_ray.signature import Signature
+from qe_ray.signature import Signatures
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Piece:
     found: list[str]  # all the file's columns
     origin: Origin
     decimal_comma: bool = False
-    signature: Signature | None = None
+    signatures: Signatures = field(default_factory=dict)  # by the file's own column names
 
 
 Select = Callable[[list[str]], list[str]]  # all the columns of a file -> those to read

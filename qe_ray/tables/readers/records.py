@@ -12,7 +12,7 @@ import pyarrow as pa
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import array_of, fold, is_audio
 from qe_ray.tables.locations import Location
-from qe_ray.tables.parquet import stored_signature
+from qe_ray.tables.parquet import stored_signatures
 from qe_ray.tables.readers.lines import read_lines
 from qe_ray.tables.readers.pieces import PIECE_ROWS, Origin, Piece, Select, in_pieces
 
@@ -57,10 +57,10 @@ def _objects(file: Location, encoding: str | None) -> Iterator[tuple[int, dict[s
 def read_memory(table: Any, select: Select) -> Iterator[Piece]:
     data = _to_arrow(table)
     found = [field.name for field in data.schema if not is_audio(field)]
-    signature, chosen = stored_signature(data.schema, IN_MEMORY), data.select(select(found))
+    signatures, chosen = stored_signatures(data.schema, IN_MEMORY), data.select(select(found))
     for start in range(0, max(len(data), 1), PIECE_ROWS):
         numbers = range(start + 1, min(start + PIECE_ROWS, len(data)) + 1)
-        yield Piece(chosen.slice(start, PIECE_ROWS), found, Origin(IN_MEMORY, "row", numbers), signature=signature)
+        yield Piece(chosen.slice(start, PIECE_ROWS), found, Origin(IN_MEMORY, "row", numbers), signatures=signatures)
 
 
 def _to_arrow(table: Any) -> pa.Table:
