@@ -21,6 +21,7 @@ ON_ERROR = ("stop", "skip")
 VARIANTS = ("round", "raw", "floor", "ceil", "shared", "partition")
 PAPER = "paper"
 QUALITY_BANDS = (0.5, 0.7, 0.8)
+DEFAULT_REPORT = "report.html"
 DEMO_OUTPUT = "qe-ray-demo"
 SAMPLE = Path(__file__).parent / "sample"
 MBR_MODEL = "Unbabel/wmt22-comet-da"

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import sys
 from collections.abc import Sequence
 
+import qe_ray
 from qe_ray import console
-from qe_ray.cli.arguments import build_parser
+from qe_ray.cli import calibration, decisions, jobs, scoring
+from qe_ray.cli.parser import Commands, Parser
 from qe_ray.errors import MismatchError, UserError
 
+_PURPOSES = {
+    "the whole job": jobs,
+    "run a model": scoring,
+    "hold scores against human judgement": calibration,
+    "act on scores": decisions,
+}
 _MAY_NEED_PANDAS = ("demo", "run", "score", "verify")  # for Ray Data or unbabel-comet
 
 
@@ -21,15 +30,32 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name)
 
 
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="qe-ray",
+        usage="qe-ray COMMAND [options]",
+        description=(qe_ray.__doc__ or "").partition("\n")[0],
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"qe-ray {qe_ray.__version__}")
+    commands, lines = Commands(parser), []
+    for purpose, module in _PURPOSES.items():
+        known = len(commands.summaries)
+        module.add_commands(commands)
+        added = list(commands.summaries.items())[known:]
+        lines += [f"{purpose}:", *(f"  {name:<12}{summary}" for name, summary in added), ""]
+    parser.epilog = "\n".join([*lines, "Start with `qe-ray demo`. `qe-ray COMMAND --help` lists a command's options."])
+    return parser
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
-    if argv is None and arguments["command"] not in _MAY_NEED_PANDAS:
+    handler = arguments.pop("handler")
+    if argv is None and handler.__name__ not in _MAY_NEED_PANDAS:
         sys.meta_path.insert(0, _WithoutPandas())
-    from qe_ray.cli import handlers
-
     with console.attached():
         try:
-            getattr(handlers, arguments.pop("command"))(**arguments)
+            handler(**arguments)
             sys.stdout.flush()
         except UserError as error:
             console.say(f"qe-ray: error: {error}")

@@ -1,0 +1,28 @@
+"""The options of the commands that read scores."""
+
+from __future__ import annotations
+
+from qe_ray.cli.parser import Parser
+from qe_ray.options import DEFAULT_REPORT
+
+
+def add_metric(parser: Parser) -> None:
+    parser.add_argument("-m", "--metric", help="a column, or a file with one number a line; default: the signed column")
+
+
+def add_metrics(parser: Parser) -> None:
+    parser.add_argument("-m", "--metric", nargs="+", help="columns, FILEs or NAME=FILEs; default: the signed columns")
+
+
+def add_lower_is_better(parser: Parser) -> None:
+    parser.add_argument(
+        "--lower-is-better", nargs="+", metavar="NAME", help="metrics, or the human `score`, where lower is better"
+    )
+
+
+def add_views(parser: Parser) -> None:
+    parser.add_argument("--by", metavar="COLUMN", help="also for each value of this column")
+    parser.add_argument("--json", dest="format", nargs=0, const="json", help="print JSON")
+    parser.add_argument(
+        "--report", nargs="?", const=DEFAULT_REPORT, metavar="FILE", help="write an HTML page; default: %(const)s"
+    )

@@ -1,0 +1,80 @@
+"""The parser that every command uses, and the options that several share.
+
+Arguments have the names of the Python functions' keywords. One that is left out is not passed on, so
+defaults live in those functions.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+TABLE_HELP = "Parquet, JSONL, CSV or TSV: files, folders, globs or URLs"
+FILE_HELP = "a .parquet, .jsonl, .csv or .tsv file, or .txt for the translations alone"
+CALIBRATION_HELP = "a calibration.json, or `paper` for the published widths"
+
+
+class _Store(argparse.Action):
+    """argparse keeps the last value of a repeated option. Here lists add up, and other repeats are refused."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        value = self.const if self.nargs == 0 else values
+        earlier = getattr(namespace, self.dest, None)
+        if option and hasattr(namespace, self.dest):
+            if self.nargs in ("+", "*"):
+                value = [*(earlier or ()), *value]
+            elif value != earlier:
+                parser.error(f"{option} conflicts with an earlier option, and one of the two would be lost. Give one.")
+        setattr(namespace, self.dest, value)
+
+
+class _ColumnMapping(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None) -> None:
+        ours, _, theirs = value.partition("=")
+        mapping = getattr(namespace, self.dest, {})
+        if not theirs:
+            parser.error(f"--column takes OURS=YOURS, such as src_text=english; not {value!r}")
+        if mapping.get(ours, theirs) != theirs:
+            parser.error(f"--column names both {mapping[ours]} and {theirs} as {ours}. Give one.")
+        setattr(namespace, self.dest, mapping | {ours: theirs})
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser that never drops a value in silence. For a switch that sets a value, pass `nargs=0, const=...`."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(argument_default=argparse.SUPPRESS, **settings)
+        self.register("action", None, _Store)
+
+
+class Commands:
+    """The subcommands. Each has a handler that takes its arguments as keywords and prints its result."""
+
+    def __init__(self, parser: Parser) -> None:
+        self._subparsers = parser.add_subparsers(required=True, metavar="COMMAND", help=argparse.SUPPRESS)
+        self.summaries: dict[str, str] = {}
+
+    def add(self, handler: Callable[..., None], summary: str, tables: str | None = "+") -> Parser:
+        """`tables` is the `nargs` of the TABLE argument, or None for a command without one."""
+        name = handler.__name__
+        self.summaries[name] = summary
+        parser = self._subparsers.add_parser(name, prog=f"qe-ray {name}", description=summary)
+        parser.set_defaults(handler=handler)
+        if tables:
+            parser.add_argument("table", nargs=tables, metavar="TABLE", help=TABLE_HELP)
+        return parser
+
+
+def add_output(parser: Parser, kind: str, about: str, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", required=required, metavar=kind, help=about)
+
+
+def add_reading(parser: Parser) -> None:
+    group = parser.add_argument_group("reading")
+    group.add_argument(
+        "--column", dest="columns", action=_ColumnMapping, metavar="OURS=YOURS", help="such as src_text=translation.en"
+    )
+    group.add_argument("--src-lang", metavar="CODE", help="for rows without a src_lang")
+    group.add_argument("--tgt-lang", metavar="CODE", help="for rows without a tgt_lang")
+    group.add_argument("--encoding", help="of text files; default: UTF-8")

@@ -1,0 +1,74 @@
+"""The commands that run or fetch a model: score, verify and fetch."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import qe_ray
+from qe_ray import options
+from qe_ray.cli.model_options import add_model, add_scoring
+from qe_ray.cli.parser import Commands, Parser, add_output, add_reading
+from qe_ray.console import say
+from qe_ray.errors import UserError
+
+
+def add_commands(commands: Commands) -> None:
+    parser = commands.add(score, "score tables, or plain text files as comet-score does", "*")
+    add_output(parser, "DIR", "gets scores.parquet; running again resumes", required=False)
+    parser.add_argument("--keep", nargs="+", metavar="COLUMN", help="write only these of the input's columns")
+    parser.add_argument("--on-error", choices=options.ON_ERROR, help="skip gives an unscorable row a null and a flag")
+    _add_plain_text(parser)
+    add_scoring(parser)
+    add_reading(parser)
+
+    parser = commands.add(verify, "check this engine against unbabel-comet and published scores", "*")
+    parser.add_argument("--rows", type=int, metavar="N", help="how many rows to compare; default: 64")
+    add_model(parser)
+    add_reading(parser)
+
+    parser = commands.add(fetch, "save a model and text-only tables for a machine with no network", "*")
+    add_output(parser, "DIR", "gets model/ and a Parquet file for each table")
+    parser.add_argument("--model", help=f"default: {options.COMETKIWI_22}")
+    parser.add_argument("--no-model", dest="model", nargs=0, const=None, help="save tables only")
+    add_reading(parser)
+
+
+def _add_plain_text(parser: Parser) -> None:
+    group = parser.add_argument_group("plain text, as for comet-score")
+    group.add_argument("-s", "--sources", metavar="FILE")
+    group.add_argument("-t", "--translations", nargs="+", metavar="FILE", help="one system a file")
+    group.add_argument("-r", "--references", metavar="FILE")
+    group.add_argument(
+        "--to_json", "--to-json", metavar="FILE", help="write each segment's score in comet-score's layout"
+    )
+    group.add_argument("--gpus", type=int, metavar="N", help="0 is --device cpu; N is --device cuda --actors N")
+    group.add_argument("--batch_size", "--batch-size", help=argparse.SUPPRESS)
+    group.add_argument("--quiet", "--only_system", dest="ignored", action="store_true", help=argparse.SUPPRESS)
+
+
+def score(table: list[str] | None = None, **arguments: Any) -> None:
+    from qe_ray.cli import comet_score
+    from qe_ray.commands.score import scores_file
+
+    if table and "output" not in arguments:
+        raise UserError("Say where the scores go, with -o DIR.")
+    json_file = comet_score.translate_arguments(arguments, plain_text=not table)
+    with scores_file(table or None, **arguments) as (file, signature):
+        if not table:
+            comet_score.print_results(file, json_file)
+        print(signature)
+        if "output" in arguments:
+            say(f"Wrote {file}")
+        elif not json_file:
+            say("Add -o DIR or --to_json FILE to keep each segment's score")
+
+
+def verify(table: list[str] | None = None, **arguments: Any) -> None:
+    from qe_ray.commands.verify import checks_table
+
+    print(checks_table(qe_ray.verify(table or None, **arguments)))
+
+
+def fetch(table: list[str] | None = None, **arguments: Any) -> None:
+    print("\n".join(qe_ray.fetch(*table or (), **arguments)))
