@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Rows = Sequence[Mapping[str, Any]]
+Table = tuple[list[str], list[list[str]]]  # the header, and the rows
 
 _NUMERIC = re.compile(r"[-+\[\]<\d,. e]*")
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
@@ -20,11 +25,30 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def percent(share: float | None, signed: bool = False) -> str:
-    return "-" if share is None or share != share else f"{100 * share:{'+' * signed}z.1f}"
+    if share is None or math.isnan(share):
+        return "-"
+    return format(100 * share, "+z.1f" if signed else "z.1f")
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def placed(rows: Rows, header: list[str], table: list[list[str]]) -> Table:
+    """Puts each row's language pair in front of its cells, and its value of `--by` if any row has one."""
+    if all(row["by"] is None for row in rows):
+        titles, places = ["pair"], [[row["pair"]] for row in rows]
+    else:
+        titles, places = ["pair", "slice"], [[row["pair"], row["by"] or "(all)"] for row in rows]
+    return titles + header, [place + cells for place, cells in zip(places, table, strict=True)]
 
 
 def is_numeric(cell: str) -> bool:

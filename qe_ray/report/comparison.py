@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from qe_ray.decisions.comparison import Comparison, SystemMatrix, system_matrix
+from qe_ray.decisions.comparison_tables import systems_table, tests_table
 from qe_ray.evaluation.tau import ratio
 from qe_ray.report import charts
 from qe_ray.report.evaluation import facts
 from qe_ray.report.page import Section, marked, write_page
-from qe_ray.summaries import systems_table, tests_table
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location
 
