@@ -14,9 +14,15 @@ def add_metrics(parser: Parser) -> None:
     parser.add_argument("-m", "--metric", nargs="+", help="columns, FILEs or NAME=FILEs; default: the signed columns")
 
 
-def add_lower_is_better(parser: Parser) -> None:
+def add_direction(parser: Parser) -> None:
     parser.add_argument(
         "--lower-is-better", nargs="+", metavar="NAME", help="metrics, or the human `score`, where lower is better"
+    )
+    parser.add_argument(
+        "--higher-is-better",
+        nargs="+",
+        metavar="NAME",
+        help="confirms the direction of metrics that run against the human scores",
     )
 
 

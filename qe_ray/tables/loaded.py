@@ -17,7 +17,7 @@ from qe_ray.tables.columns import Wanted, fold, missing_column
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.labels import Labels, combined, labels, language_pairs, target_language, text_codes
 from qe_ray.tables.locations import Location
-from qe_ray.tables.metrics import Metric, MetricLike, possible_columns, resolve_metrics
+from qe_ray.tables.metrics import Metric, MetricLike, Names, as_names, possible_columns, resolve_metrics
 
 LANGUAGES = ("src_lang", "tgt_lang")
 LABELLED = (*LANGUAGES, "doc_id", "score")  # what fitting and evaluating need
@@ -26,10 +26,13 @@ _MOST_SLICES = 500
 
 @dataclass(frozen=True)
 class LoadedTable:
+    """The rows of an input with their metrics, and the labels and groups that follow from them."""
+
     input: Input
     table: pa.Table
     metrics: list[Metric]
-    rows: np.ndarray  # each row's index in the source
+    rows: np.ndarray  # each row's index in the input
+    human_lower_is_better: bool = False
 
     @classmethod
     def read(
@@ -41,10 +44,26 @@ class LoadedTable:
         everything: bool = False,
         allow_null: bool = False,
     ) -> LoadedTable:
-        numbers = ("score",) * ("score" in required) + (() if metrics is None else possible_columns(metrics))
+        """`metrics` is None for a table that is read without any: `chosen_metrics` gives the default ones."""
+        numbers = () if metrics is None else possible_columns(metrics)
+        if "score" in required:
+            numbers = ("score", *numbers)
         table = table_input.read(Wanted(required, (*LANGUAGES, *optional), numbers, everything))
-        found = [] if metrics is None else resolve_metrics(metrics, table, table_input, allow_null)
-        return cls(table_input, table, found, np.arange(len(table)))
+        resolved = [] if metrics is None else resolve_metrics(metrics, table, table_input, allow_null)
+        return cls(table_input, table, resolved, np.arange(len(table)))
+
+    def directed(self, lower_is_better: Names | None = (), higher_is_better: Names | None = ()) -> LoadedTable:
+        """With the directions that the user stated, for metrics or for the human `score`."""
+        lower, higher = as_names(lower_is_better), as_names(higher_is_better)
+        human = Metric("score", np.empty(0), lower_is_better=self.human_lower_is_better)
+        known = [*self.metrics, human]
+        for name in (*lower, *higher):
+            if not any(metric.answers_to(name) for metric in known):
+                choices = ", ".join(dict.fromkeys(metric.name for metric in known))
+                option = "--lower-is-better" if name in lower else "--higher-is-better"
+                raise UserError(f"{option} names {name}, which this command does not read. Choose from: {choices}.")
+        *metrics, human = (metric.directed(lower, higher) for metric in known)
+        return replace(self, metrics=metrics, human_lower_is_better=human.lower_is_better)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,7 +78,7 @@ class LoadedTable:
         if mask.all():
             return self
         metrics = [replace(metric, values=metric.values[mask]) for metric in self.metrics]
-        return LoadedTable(self.input, self.table.filter(mask), metrics, self.rows[mask])
+        return replace(self, table=self.table.filter(mask), metrics=metrics, rows=self.rows[mask])
 
     def labelled(self, quiet: bool = False) -> LoadedTable:
         """The rows that have a human score."""
@@ -80,7 +99,8 @@ class LoadedTable:
         return self.only(known)
 
     def with_metrics(self, values: Mapping[str, np.ndarray]) -> LoadedTable:
-        return replace(self, metrics=[Metric(name, own) for name, own in values.items()])
+        """With other metrics in place of its own. Higher is better for each of them."""
+        return replace(self, metrics=[Metric(name, scores) for name, scores in values.items()])
 
     def labels(self, column: str, blank: str | None = None) -> Labels:
         if not self.has(column):
@@ -97,12 +117,22 @@ class LoadedTable:
     @property
     def metric(self) -> Metric:
         if len(self.metrics) != 1:
-            raise UserError(f"This command takes one metric, not {len(self.metrics)}.")
+            raise UserError(f"This command takes one metric, but -m names {len(self.metrics)}. Choose one.")
         return self.metrics[0]
 
     @cached_property
     def human(self) -> np.ndarray:
         return np.asarray(self.table["score"])
+
+    @cached_property
+    def human_merit(self) -> np.ndarray:
+        """The human scores, negated if need be so that higher is better."""
+        return -self.human if self.human_lower_is_better else self.human
+
+    @property
+    def has_human_scores(self) -> bool:
+        """False too for a `score` column of words, which a command that does not need it carries along."""
+        return self.has("score") and self.table["score"].type == pa.float64()
 
     @cached_property
     def pairs(self) -> Labels:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,59 @@ from qe_ray.tables.readers.lines import read_lines
 
 DEFAULT_METRIC = "qe_score"
 
-MetricLike = Any  # a column's name, FILE or NAME=FILE; a list of those; or {name: numbers or FILE}
+MetricLike = Any  # COLUMN, FILE, NAME=COLUMN or NAME=FILE; a list of those; or {name: numbers, column or file}
+Names = str | Sequence[str]  # one name, or several
 
 
 @dataclass(frozen=True)
 class Metric:
+    """One score for each row of a table."""
+
     name: str
-    values: np.ndarray  # NaN where a row has no score
+    values: np.ndarray  # on the metric's own scale; NaN where a row has no score
     signature: Signature | None = None
     file: Location | None = None
+    lower_is_better: bool = False
+    direction_stated: bool = False  # by the user, with --lower-is-better or --higher-is-better
+    column: str | None = None
+
+    @property
+    def merit(self) -> np.ndarray:
+        """The values, negated if need be so that higher is better."""
+        return -self.values if self.lower_is_better else self.values
+
+    def answers_to(self, name: str) -> bool:
+        """Whether the user means this metric by `name`: its own name, its column or its file."""
+        return fold(name) in (fold(self.name), fold(self.column or self.name), fold(str(self.file or self.name)))
+
+    def directed(self, lower_is_better: Sequence[str], higher_is_better: Sequence[str]) -> Metric:
+        """With the direction of the list that names it, if one does."""
+        lower, higher = any(map(self.answers_to, lower_is_better)), any(map(self.answers_to, higher_is_better))
+        if lower and higher:
+            raise UserError(f"Both --lower-is-better and --higher-is-better name {self.name}. Give one of them.")
+        return replace(self, lower_is_better=lower, direction_stated=True) if lower or higher else self
+
+
+def as_names(names: Names | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def chosen_metrics(metrics: MetricLike | None, table_input: Input) -> MetricLike:
+    """What -m names; without it the table's signed columns, or else qe_score."""
+    if metrics is not None:
+        return metrics
+    return table_input.signed_columns() or [DEFAULT_METRIC]
+
+
+def chosen_metric(metric: MetricLike | None, table_input: Input) -> MetricLike:
+    """The same, for a command that works with one metric."""
+    chosen = chosen_metrics(metric, table_input)
+    if metric is None and len(chosen) > 1:
+        raise UserError(
+            f"{table_input.name} has the scores of several models: {', '.join(chosen)}. "
+            f"Choose one with -m, such as -m {chosen[0]}."
+        )
+    return chosen
 
 
 def metric_specs(metrics: MetricLike) -> list[tuple[str | None, Any]]:
@@ -65,7 +109,9 @@ def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -
     text = os.fspath(spec)
     if column := _column_named(spec, table):
         signature = table_input.signatures.get(column)
-        return Metric(name or column, _floats(table[column], column, table_input.where), signature)
+        values = _floats(table[column], column, table_input.where)
+        lower_is_better = signature is not None and signature.lower_is_better
+        return Metric(name or column, values, signature, lower_is_better=lower_is_better, column=column)
     file = Location.of(text)
     if "=" in text and not file.exists():
         name, _, path = text.partition("=")

@@ -1,0 +1,77 @@
+"""Catches a metric that is read the wrong way round, such as a count of errors taken for a quality score."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qe_ray.console import say
+from qe_ray.errors import UserError
+from qe_ray.tables.loaded import LoadedTable
+from qe_ray.tables.metrics import Metric
+
+_CLEAR_CORRELATION = -0.1
+_CLEAR_Z = -3.3  # a metric of pure noise falls below this about once in 2,000 tables
+_FEWEST_COMPARISONS = 4
+
+
+def refuse_reversed(loaded: LoadedTable) -> None:
+    """Refuses a metric that runs clearly against the human scores, unless the user has stated its direction."""
+    for metric in loaded.metrics:
+        if not runs_against_humans(loaded, metric):
+            continue
+        finding = f"{metric.name} runs against the human scores of {loaded.input.name}"
+        if metric.direction_stated:
+            say(f"Note: {finding}, in the direction that you gave.")
+            continue
+        raise UserError(
+            f"{finding}: it prefers the translations that people rated worse. {direction_advice(loaded, metric)} "
+            f"If this is meant, confirm it with {_option(metric.lower_is_better)} {metric.name}."
+        )
+
+
+def direction_advice(loaded: LoadedTable, metric: Metric) -> str:
+    """One sentence that names the options which would turn the metric or the human scores round."""
+    for_metric = f"If a {'higher' if metric.lower_is_better else 'lower'} {metric.name} is better"
+    for_humans = f"if a {'higher' if loaded.human_lower_is_better else 'lower'} human score is better"
+    return (
+        f"{for_metric}, pass {_option(not metric.lower_is_better)} {metric.name}; "
+        f"{for_humans}, pass {_option(not loaded.human_lower_is_better)} score."
+    )
+
+
+def runs_against_humans(loaded: LoadedTable, metric: Metric) -> bool:
+    """Whether the rank correlation is negative, and too strong to be weakness or chance.
+
+    Translations of one source are compared with each other. Where most sources have only one, so are
+    the rows of a language pair.
+    """
+    if not loaded.has_human_scores:
+        return False
+    rows = ~np.isnan(loaded.human) & ~np.isnan(metric.values)
+    groups = loaded.pairs.codes[rows]
+    if loaded.sources is not None and _comparisons(loaded.sources[rows]) >= max(_FEWEST_COMPARISONS, rows.sum() / 4):
+        groups = loaded.sources[rows]
+    comparisons = _comparisons(groups)
+    if comparisons < _FEWEST_COMPARISONS:
+        return False
+    by_humans, by_metric = _centred_ranks(loaded.human_merit[rows], groups), _centred_ranks(metric.merit[rows], groups)
+    spread = np.sqrt((by_humans**2).sum() * (by_metric**2).sum())
+    if spread == 0:
+        return False
+    correlation = (by_humans * by_metric).sum() / spread
+    return bool(correlation < min(_CLEAR_CORRELATION, np.tanh(_CLEAR_Z / np.sqrt(comparisons - 2))))  # Fisher's z
+
+
+def _comparisons(groups: np.ndarray) -> int:
+    """The degrees of freedom that are left once each group's mean is taken out."""
+    return len(groups) - int(np.count_nonzero(np.bincount(groups)))
+
+
+def _centred_ranks(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[positions]
+    return np.asarray(ranks - np.bincount(groups, ranks)[groups] / np.bincount(groups)[groups])
+
+
+def _option(lower_is_better: bool) -> str:
+    return "--lower-is-better" if lower_is_better else "--higher-is-better"
