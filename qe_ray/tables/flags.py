@@ -1,7 +1,8 @@
-"""When not to trust a score."""
+"""Flags on Arrow tables: computed from the texts, stored as a column, and read back for decisions."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -9,51 +10,86 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qe_ray.tables.columns import as_text
+from qe_ray.tables import text_flags as texts
+from qe_ray.tables.columns import TEXT, as_text, is_text
+from qe_ray.tables.text_flags import FAULTS, FLAGS
+
+FLAG_COLUMNS = ("src_text", "tgt_text", "tgt_lang", "flags")  # what `table_flags` reads, where a table has them
+DECIDING_FLAGS = (*FAULTS, "truncated")  # `unscored` belongs to one metric, and shows in its values
+
+_NAME_IN_WRITTEN_LIST = re.compile(r"""[^\[\]"',\s]+""")  # as JSON, Python or NumPy write a list
+
+
+def batch_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray]:
+    """A mask for each of `FAULTS`, from the texts. `reference` says whether the model read ref_text."""
+    references = _strings(batch, "ref_text") if reference else None
+    languages = _strings(batch, "tgt_lang") if "tgt_lang" in batch.column_names else None
+    return texts.text_flags(_strings(batch, "src_text"), _strings(batch, "tgt_text"), references, languages)
+
+
+def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.ndarray]:
+    """A mask for each of `DECIDING_FLAGS`, for any table: what its stored flags say, and what its texts show.
+
+    `trust_stored` spares the work on the texts where every row has stored flags.
+    """
+    names = batch.column_names
+    stored = _stored_flags(batch["flags"]) if "flags" in names else None
+    masks = stored or {flag: np.zeros(len(batch), bool) for flag in DECIDING_FLAGS}
+    if "tgt_text" not in names or (trust_stored and stored and not batch["flags"].null_count):
+        return masks
+    if "src_text" in names:
+        masks["copy"] = np.zeros(len(batch), bool)  # qe-ray 0.1 also stored it where there is nothing to translate
+    else:
+        batch = batch.append_column("src_text", pa.repeat("?", len(batch)))  # neither blank nor ever copied
+    return masks | {flag: masks[flag] | rows for flag, rows in batch_flags(batch).items()}
+
+
+def holds_our_flags(column: pa.ChunkedArray) -> bool:
+    """Whether a `flags` column is qe-ray's, even if a text file has been its home, and not one of the user's."""
+    return _stored_flags(column) is not None
+
+
+def _stored_flags(column: pa.ChunkedArray) -> dict[str, np.ndarray] | None:
+    """None unless each value is a list of our flags' names, or such a list written as text."""
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        if pa.types.is_nested(column.type.value_type):
+            return None
+        joined = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+        column = pc.binary_join_element_wise("[", joined, "]", "")
+    if not is_text(column.type) or column.null_count == len(column):
+        return None
+    encoded = pc.fill_null(column.cast(TEXT), "").dictionary_encode().combine_chunks()
+    written = encoded.dictionary.to_pylist()
+    lists = [_NAME_IN_WRITTEN_LIST.findall(text) for text in written]
+    if any(text and not text.startswith("[") for text in written) or set().union(*lists) - set(FLAGS):
+        return None
+    rows = np.asarray(encoded.indices)
+    return {flag: np.array([flag in names for names in lists])[rows] for flag in DECIDING_FLAGS}
+
+
+def _strings(batch: pa.Table, name: str) -> list[str]:
+    return list(pc.fill_null(as_text(batch[name]), "").to_numpy())
 
 
 def text_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray]:
-    source, translation = _trimmed(batch["src_text"]), _trimmed(batch["tgt_text"])
-    empty = np.asarray(pc.or_(pc.equal(source, ""), pc.equal(translation, "")))
-    copy = np.asarray(pc.equal(source, translation)) & ~empty
-    if reference:
-        empty = empty | _blank(batch["ref_text"])
-    return {"empty": empty, "copy": copy}
+    return batch_flags(batch, reference)
 
 
 def distrusted(batch: pa.Table) -> dict[str, np.ndarray]:
-    """The `empty` and `copy` rows of any table: by its texts, and by its flags where those tell more."""
-    masks = {name: np.zeros(len(batch), bool) for name in ("empty", "copy")}
-    has_texts = {"src_text", "tgt_text"} <= set(batch.column_names)
-    # Only the flags know whether a blank reference was read. They are slow to search.
-    blank_reference = "ref_text" in batch.column_names and _blank(batch["ref_text"]).any()
-    if "flags" in batch.column_names and (blank_reference or not has_texts):
-        listed = as_text(batch["flags"])
-        masks = {name: np.asarray(pc.fill_null(pc.match_substring(listed, name), False)) for name in masks}
-    if has_texts:
-        return {name: rows | masks[name] for name, rows in text_flags(batch).items()}
-    if "tgt_text" in batch.column_names:
-        masks["empty"] = masks["empty"] | _blank(batch["tgt_text"])
-    return masks
-
-
-def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_trim_whitespace(pc.fill_null(column, ""))
-
-
-def _blank(column: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.equal(_trimmed(column), ""))
+    masks = table_flags(batch)
+    return {flag: masks[flag] for flag in FAULTS}
 
 
 def flag_lists(masks: Mapping[str, np.ndarray]) -> pa.Array:
     """A list of flag names for each row."""
     names = list(masks)
-    every = [[name for bit, name in enumerate(names) if mix >> bit & 1] for mix in range(1 << len(names))]
-    return pa.array(every, pa.list_(pa.string())).take(sum(masks[name] * (1 << bit) for bit, name in enumerate(names)))
+    every_list = [[name for bit, name in enumerate(names) if bits >> bit & 1] for bits in range(1 << len(names))]
+    row_bits = sum(masks[name].astype(np.int32) << bit for bit, name in enumerate(names))
+    return pa.array(every_list, pa.list_(pa.string())).take(row_bits)
 
 
 def count_flags(column: pa.ChunkedArray) -> Counter[str]:
-    """Empty for a column that a text file has turned into something else than lists."""
+    """How many rows have each flag. It is empty for a column that holds no lists."""
     if not pa.types.is_nested(column.type):
         return Counter()
     return Counter({entry["values"]: entry["counts"] for entry in pc.list_flatten(column).value_counts().to_pylist()})

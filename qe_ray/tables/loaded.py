@@ -14,6 +14,7 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.tables.columns import Wanted, fold, missing_column
+from qe_ray.tables.flags import table_flags
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.labels import Labels, combined, labels, language_pairs, target_language, text_codes
 from qe_ray.tables.locations import Location
@@ -22,6 +23,11 @@ from qe_ray.tables.metrics import Metric, MetricLike, Names, as_names, possible_
 LANGUAGES = ("src_lang", "tgt_lang")
 LABELLED = (*LANGUAGES, "doc_id", "score")  # what fitting and evaluating need
 _MOST_SLICES = 500
+
+
+def has_current_flags(table_input: Input) -> bool:
+    """Whether `score` wrote the flags of all that was read so far, knowing as much as we do now."""
+    return bool(table_input.signatures) and not table_input.options.tgt_lang and not table_input.options.columns
 
 
 @dataclass(frozen=True)
@@ -159,6 +165,11 @@ class LoadedTable:
         if self.sources is None:
             raise missing_column(self.input.name, "src_text", self.input.found)
         return self.sources
+
+    @cached_property
+    def flags(self) -> dict[str, np.ndarray]:
+        """A mask for each flag that bears on decisions. Read the table with `FLAG_COLUMNS` for this."""
+        return table_flags(self.table, has_current_flags(self.input))
 
     @cached_property
     def systems(self) -> Labels:

@@ -1,0 +1,163 @@
+"""The flags that the texts alone decide. `Scorer` uses them too, so this module needs neither Arrow nor Polars."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pycld2
+
+from qe_ray.tables.languages import language, parse_language
+
+FAULTS = ("empty", "copy", "wrong_language")  # the text is no translation, whatever it scores
+FLAGS = (*FAULTS, "truncated", "unscored")
+
+# Most rows are cleared by their first characters, which is much faster than reading them whole.
+_COPY_OPENING, _LANGUAGE_OPENING = 8, 48
+
+_UNTRANSLATABLE = re.compile(
+    r"""(?:https?://|www\.)[!-~]+                             # a URL
+    | (?<![!-~])[!-~]+\.(?:com|org|net|edu|gov|io)\b[!-~]*    # a bare domain
+    | (?<![!-~])[!-?A-~]+@[!-~]+                              # an email address
+    | [#@][^\s#@，。、]+                                      # a hashtag or a handle
+    | </?[A-Za-z][^<>]*> | \{\w*\} | %(?:\(\w+\))?[sd]\b      # markup and placeholders
+    | (?<![A-Za-z])[A-Za-z]*\d[A-Za-z\d]*                     # a number, or a code such as A320
+    """,
+    re.VERBOSE,
+)
+
+# The identifier confuses these, and so may readers.
+_NEAR_TWINS = (
+    ("bs", "hr", "sr"),
+    ("id", "ms"),
+    ("da", "no", "nn"),
+    ("cs", "sk"),
+    ("bg", "mk"),
+    ("gl", "pt"),
+    ("gl", "es"),
+    ("ca", "oc"),
+    ("af", "nl"),
+    ("en", "sco"),
+    ("hi", "bh"),
+    ("as", "bn"),
+    ("bo", "dz"),
+    ("rn", "rw"),
+    ("nr", "ss", "xh", "zu"),
+    ("nso", "st", "tn"),
+    ("crs", "ht", "mfe"),
+)
+_IN_SEVERAL_SCRIPTS = ("ko", "sr", "zh")  # the identifier knows every other language in its usual script alone
+_SHORT_HAN_TEXT = 20  # characters; a Japanese heading may have no kana, and then reads as Chinese
+
+
+def text_flags(
+    sources: Sequence[str],
+    translations: Sequence[str],
+    references: Sequence[str] | None = None,
+    languages: str | Sequence[str | None] | None = None,
+) -> dict[str, np.ndarray]:
+    """A mask for each of `FAULTS`. `languages` is the target language of all rows, or of each row."""
+    empty = blanks(sources) | blanks(translations)
+    if references is not None:
+        empty |= blanks(references)
+    if languages is None or isinstance(languages, str):
+        languages = [languages] * len(translations)
+    return {
+        "empty": empty,
+        "copy": _mask(map(is_copy, sources, translations)),
+        "wrong_language": _mask(map(is_wrong_language, translations, languages)),
+    }
+
+
+def blanks(texts: Iterable[str]) -> np.ndarray:
+    return _mask(not text or text.isspace() for text in texts)
+
+
+def _mask(values: Iterable[bool]) -> np.ndarray:
+    return np.fromiter(values, bool)
+
+
+def is_copy(source: str, translation: str) -> bool:
+    """Whether the two differ only in case, punctuation and spacing, although there are words to translate."""
+    first, second = _bare(source[:_COPY_OPENING]), _bare(translation[:_COPY_OPENING])
+    if not (first.startswith(second) or second.startswith(first)):
+        return False
+    return _bare(source) == _bare(translation) and _has_letters(_translatable(source))
+
+
+class _BareCharacters(dict[int, str]):
+    """A table for `str.translate` that keeps letters, marks and digits in one case and form, and drops all else."""
+
+    def __missing__(self, code_point: int) -> str:
+        parts = unicodedata.normalize("NFKD", chr(code_point)).casefold()
+        self[code_point] = "".join(part for part in parts if unicodedata.category(part)[0] in "LMN")
+        return self[code_point]
+
+
+_BARE_CHARACTERS = _BareCharacters()
+
+
+def _bare(text: str) -> str:
+    return text.translate(_BARE_CHARACTERS)
+
+
+def _translatable(text: str) -> str:
+    return _UNTRANSLATABLE.sub(" ", text)
+
+
+def _has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def is_wrong_language(translation: str, target: str | None) -> bool:
+    """Whether the identifier is sure of another language, and finds none of the target language in the text."""
+    accepted = _accepted_codes(target)
+    if not accepted:
+        return False
+    hint = accepted[0]
+    opening = translation[:_LANGUAGE_OPENING]
+    if opening.isprintable() and _identified(opening, hint)[0] in accepted:
+        return False
+    words = _translatable(translation)
+    if not _has_letters(words):
+        return False
+    if not words.isprintable():
+        words = "".join(character if character.isprintable() else " " for character in words)
+    codes = _identified(words, hint)
+    if hint == "ja" and codes[0].startswith("zh") and len(words) <= _SHORT_HAN_TEXT:
+        return False
+    return codes[0] != "un" and not any(code in accepted for code in codes)
+
+
+def _identified(text: str, hint: str) -> tuple[str, ...]:
+    """The identifier's codes for the text's languages, the main one first; `un` if it is not sure.
+
+    The text must be printable: the identifier raises on control characters.
+    """
+    is_sure, _, (first, second, third) = pycld2.detect(text, isPlainText=True, hintLanguage=hint)
+    return (first[1], second[1], third[1]) if is_sure else ("un",)
+
+
+@lru_cache(maxsize=4096)
+def _accepted_codes(target: str | None) -> tuple[str, ...]:
+    """The identifier's codes for the target language and then its near twins; none if it does not know it."""
+    parsed = parse_language(target) if target else None
+    if parsed is None or parsed.code not in _identifier_codes():
+        return ()
+    if parsed.code not in _IN_SEVERAL_SCRIPTS and not parsed.in_usual_script:
+        return ()
+    twins = [twin for group in _NEAR_TWINS if parsed.code in group for twin in group]
+    return tuple(code for name in (parsed.code, *twins) for code in _identifier_codes()[name])
+
+
+@lru_cache(maxsize=1)
+def _identifier_codes() -> dict[str, list[str]]:
+    """Its codes by ours. They differ at times: Hebrew is `iw`, and Chinese is both `zh` and `zh-Hant`."""
+    by_name = dict(pycld2.LANGUAGES)
+    codes: dict[str, list[str]] = {}
+    for name in pycld2.DETECTED_LANGUAGES:
+        codes.setdefault(language(by_name[name]), []).append(by_name[name])
+    return codes
