@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import qe_ray
-from qe_ray import options, summaries
-from qe_ray.cli.metric_options import add_metric, add_views
+from qe_ray import options
+from qe_ray.cli import compare
+from qe_ray.cli.metric_options import add_metric
 from qe_ray.cli.model_options import add_device
 from qe_ray.cli.parser import FILE_HELP, Commands, add_output, add_reading
 from qe_ray.formatting import text_table
 
 
 def add_commands(commands: Commands) -> None:
-    parser = commands.add(compare, "rank systems and test their differences")
-    parser.add_argument(
-        "--bands", nargs=3, type=float, metavar="X", help="the report's thresholds; default: 0.5 0.7 0.8"
-    )
-    parser.add_argument(
-        "--systems", nargs=2, metavar="NAME", help="the report's two systems side by side; default: the best"
-    )
-    add_metric(parser)
-    add_views(parser)
-    add_reading(parser)
+    compare.add_commands(commands)
 
     parser = commands.add(rerank, "keep the best-scored candidate of each source")
     add_output(parser, "FILE", FILE_HELP)
@@ -42,15 +33,6 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--top", type=float, metavar="SHARE", help="of each language pair, such as 0.25")
     add_metric(parser)
     add_reading(parser)
-
-
-def compare(format: str = "text", **arguments: Any) -> None:
-    comparison = qe_ray.compare(**arguments)
-    systems, tests = comparison.systems.to_pylist(), comparison.tests.to_pylist()
-    if format == "json":
-        print(json.dumps({"systems": systems, "tests": tests}, indent=1))
-    else:
-        print(text_table(*summaries.systems_table(systems)), text_table(*summaries.tests_table(tests)), sep="\n\n")
 
 
 def rerank(**arguments: Any) -> None:
