@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,12 +11,12 @@ import pyarrow.compute as pc
 
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import Where, as_text
-
-_LANGUAGE_TAG = re.compile(r"[a-z]{2,20}(_[a-z0-9]{2,8})*")
-_SCRIPTS = {"zh_cn": "zh_hans", "zh_sg": "zh_hans", "zh_tw": "zh_hant", "zh_hk": "zh_hant"}
+from qe_ray.tables.languages import Language, language, names_in_table, parse_language
 
 
 class Labels(NamedTuple):
+    """A label for each row, as an index into `names`."""
+
     codes: np.ndarray
     names: list[str]
 
@@ -27,10 +26,13 @@ class Labels(NamedTuple):
         return ((self.names[code], self.codes == code) for code in sorted(present, key=self.names.__getitem__))
 
     def renamed(self, names: list[str]) -> Labels:
-        """Labels that get one name become one."""
+        """With a new name for each old one. Labels that get the same name are merged."""
         numbers: dict[str, int] = {}
-        new = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
-        return Labels(new[self.codes], list(numbers))
+        new_codes = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
+        return Labels(new_codes[self.codes], list(numbers))
+
+    def first_row(self, name: str) -> int:
+        return int(np.argmax(self.codes == self.names.index(name)))
 
     def take(self, rows: np.ndarray) -> Labels:
         return Labels(self.codes[rows], self.names)
@@ -47,13 +49,12 @@ def text_codes(column: pa.ChunkedArray) -> np.ndarray:
 def labels(column: pa.ChunkedArray, name: str, where: Where, blank: str | None = None) -> Labels:
     """A row without a label is refused, unless `blank` names such rows."""
     encoded = _encode(pc.utf8_trim_whitespace(as_text(column)))
-    found = Labels(np.asarray(encoded.indices), encoded.dictionary.to_pylist())
-    if "" in found.names:
-        if blank is None:
-            row = int(np.argmax(found.codes == found.names.index("")))
-            raise UserError(f"{where(row)} has no {name}. Fill it in, or remove the row.")
-        return found.renamed([label or blank for label in found.names])
-    return found
+    result = Labels(np.asarray(encoded.indices), encoded.dictionary.to_pylist())
+    if "" not in result.names:
+        return result
+    if blank is None:
+        raise UserError(f"{where(result.first_row(''))} has no {name}. Fill it in, or remove the row.")
+    return result.renamed([label or blank for label in result.names])
 
 
 def combined(*codes: np.ndarray) -> np.ndarray:
@@ -61,35 +62,30 @@ def combined(*codes: np.ndarray) -> np.ndarray:
     result = np.zeros(len(codes[0]), np.int64)
     for column in codes:
         mixed = result * (int(column.max(initial=0)) + 1) + column
-        _, first, inverse = np.unique(mixed, return_index=True, return_inverse=True)
-        result = np.argsort(np.argsort(first))[inverse]
+        result = np.asarray(pa.array(mixed).dictionary_encode().indices, np.int64)
     return result
 
 
-def _tag(code: str) -> str:
-    tag = "_".join(code.strip().lower().replace("-", "_").split("_")[:2])
-    return _SCRIPTS.get(tag, tag)
-
-
-def language(code: str) -> str:
-    """`zh` for ZH, zh_CN and zh-Hans."""
-    return _tag(code).partition("_")[0]
+def spelled_languages(column: pa.ChunkedArray, name: str, where: Where) -> tuple[Labels, list[Language]]:
+    """The column's labels, and the language that each stands for. Anything but a language is refused."""
+    spellings, parsed = labels(column, name, where), []
+    for spelling in spellings.names:
+        if (spelled := parse_language(spelling)) is None:
+            row = spellings.first_row(spelling)
+            raise UserError(f"{where(row)}: {name} is {spelling[:40]!r}. Write a language code, such as de.")
+        parsed.append(spelled)
+    return spellings, parsed
 
 
 def languages(column: pa.ChunkedArray, name: str, where: Where) -> Labels:
-    """Bare language codes. Variants such as pt_BR and pt_PT stay apart only where a table has both."""
-    found = labels(column, name, where)
-    tags = [_tag(code) for code in found.names]
-    for code, tag in enumerate(tags):
-        if not _LANGUAGE_TAG.fullmatch(tag):  # it becomes part of a file's name
-            row = int(np.argmax(found.codes == code))
-            raise UserError(f"{where(row)}: {name} is {found.names[code][:40]!r}. Write a language code, such as de.")
-    variants = [language(tag) for tag in set(tags) if "_" in tag]
-    return found.renamed([tag if variants.count(language(tag)) > 1 else language(tag) for tag in tags])
+    """Bare language codes. Varieties such as pt_BR and pt_PT stay apart only where a table has both."""
+    spellings, parsed = spelled_languages(column, name, where)
+    names = names_in_table(parsed)
+    return spellings.renamed([names[spelled] for spelled in parsed])
 
 
 def language_pairs(table: pa.Table, where: Where) -> Labels:
-    """`en-de`; `all` for a table without languages."""
+    """Such as `en-de`. A table without languages has one pair, named `all`."""
     sides = [languages(table[name], name, where) for name in ("src_lang", "tgt_lang") if name in table.column_names]
     if not sides:
         return Labels(np.zeros(len(table), np.int32), ["all"])

@@ -15,8 +15,11 @@ XLM_R_LANGUAGES = frozenset(
 )
 
 _TAG = re.compile(r"[a-z]{2,20}(_[a-z0-9]{1,8})*")
-# Where the field's usual code is not the one that langcodes prefers.
-_USUAL_CODES = {"fil": "tl", "nb": "no"}
+_NAME_WITH_REGION = re.compile(r"(.+?)\s*\((.+)\)")
+_SCRIPT_NAMES = ("simplified", "traditional", "latin", "cyrillic", "arabic")
+_USUAL_CODES = {"fil": "tl", "nb": "no"}  # where the field's code is not the one that langcodes prefers
+_TWI = ("tw", "twi")  # langcodes turns it into Akan, but FLORES has both
+_SAME_SCRIPTS = {"hang": "kore"}  # FLORES writes kor_Hang for ordinary Korean
 _NO_REGION = "xx"  # mBART's, as in en_XX
 
 
@@ -33,17 +36,22 @@ class Language(NamedTuple):
         return "_".join(part for part in self if part)
 
     @property
-    def in_usual_script(self) -> bool:
-        """False for `hi_Latn` and `zh_TW`; true for `hi`, `hi_Deva` and `zh_CN`."""
-        return self.likely_script == Language(self.code).likely_script
-
-    @property
-    def likely_script(self) -> str:
-        """The script that it names, or else the one that is usual for the language in its region."""
+    def variety(self) -> Language:
+        """With the usual script and region filled in, so that it is equal for `zh`, `zh_CN` and `zh-Hans`."""
         import langcodes
 
-        likely = langcodes.Language.make(self.code, territory=self.region.upper() or None).maximize()
-        return self.script or (likely.script or "").lower()
+        named = langcodes.Language.make(
+            self.code, script=self.script.title() or None, territory=self.region.upper() or None
+        )
+        likely = named.maximize()
+        region = "" if self.code == "pt" else likely.territory  # plain `pt` is Brazil's as often as Portugal's
+        script = self.script or (likely.script or "").lower()
+        return Language(self.code, _SAME_SCRIPTS.get(script, script), self.region or (region or "").lower())
+
+    @property
+    def in_usual_script(self) -> bool:
+        """False for `hi_Latn` and `zh_TW`; true for `hi`, `hi_Deva` and `zh_CN`."""
+        return self.variety.script == Language(self.code).variety.script
 
 
 @lru_cache(maxsize=4096)
@@ -52,27 +60,55 @@ def parse_language(spelling: str) -> Language | None:
     import langcodes
 
     tag = spelling.strip().lower().replace("-", "_")
-    first, *subtags = tag.split("_")
-    if len(first) > 3:
-        if language_named := _language_named(spelling):
-            return language_named
-    elif _TAG.fullmatch(tag) and langcodes.tag_is_valid(first):
-        known = langcodes.Language.get(first).prefer_macrolanguage()
-        first = known.language or first
+    code, *subtags = tag.split("_")
+    if len(code) > 3 and (named := _language_named(spelling.strip())):
+        return named
     if not _TAG.fullmatch(tag):
         return None
     script = next((subtag for subtag in subtags if len(subtag) == 4 and subtag.isalpha()), "")
     region = "_".join(subtag for subtag in subtags if subtag not in (script, _NO_REGION))
-    return Language(_USUAL_CODES.get(first, first), script, region)
+    if code in _TWI:
+        return Language(_TWI[0], script, region)
+    if len(code) <= 3 and langcodes.tag_is_valid(code):
+        standard = langcodes.Language.get(code).prefer_macrolanguage()  # Dari, `prs`, becomes fa-AF
+        code, region = standard.language or code, region or (standard.territory or "").lower()
+    return Language(_USUAL_CODES.get(code, code), script, region)
 
 
 def _language_named(name: str) -> Language | None:
+    """From `German`, `Deutsch`, `Brazilian Portuguese`, `Chinese (Traditional)` or `Portuguese (Brazil)`."""
     import langcodes
 
     try:
-        return parse_language(langcodes.find(name).to_tag())
+        named = langcodes.find(name)
+        qualified = _NAME_WITH_REGION.fullmatch(name)
+        if qualified and named == langcodes.find(qualified[1]):  # the search has passed over the brackets
+            kind = "script" if qualified[2].lower() in _SCRIPT_NAMES else "territory"
+            named = named.update(langcodes.find_name(kind, qualified[2]))
     except LookupError:
         return None
+    return parse_language(named.to_tag())
+
+
+def names_in_table(languages: Collection[Language]) -> dict[Language, str]:
+    """The bare code for each language, but names such as `pt_br` and `pt_pt` where there are several varieties."""
+    spellings: dict[Language, list[Language]] = {}
+    for spelled in languages:
+        spellings.setdefault(spelled.variety, []).append(spelled)
+    names = {}
+    for variety, alike in spellings.items():
+        rivals = [other for other in spellings if other.code == variety.code and other != variety]
+        names |= dict.fromkeys(alike, _variety_name(variety, alike, rivals))
+    return names
+
+
+def _variety_name(variety: Language, spellings: list[Language], rivals: list[Language]) -> str:
+    if not rivals or Language(variety.code) in spellings:
+        return variety.code
+    shortest = min(spellings, key=lambda spelled: (len(spelled.tag), spelled.tag))
+    if all(rival.script != variety.script for rival in rivals):
+        return Language(variety.code, variety.script).tag
+    return shortest.tag
 
 
 def language(spelling: str) -> str:

@@ -111,10 +111,12 @@ class LoadedTable:
     def labels(self, column: str, blank: str | None = None) -> Labels:
         if not self.has(column):
             raise missing_column(self.input.name, column, self.input.found)
-        found = labels(self.table[column], column, self.where, blank)
-        if column == "doc_id" and any(name.endswith(".0") for name in found.names):  # as pandas saves whole numbers
-            return found.renamed([re.sub(r"^(\d+)\.0$", r"\1", name) for name in found.names])
-        return found
+        column_labels = labels(self.table[column], column, self.where, blank)
+        if column == "doc_id" and any(
+            name.endswith(".0") for name in column_labels.names
+        ):  # as pandas saves whole numbers
+            return column_labels.renamed([re.sub(r"^(\d+)\.0$", r"\1", name) for name in column_labels.names])
+        return column_labels
 
     @property
     def files(self) -> list[Location]:

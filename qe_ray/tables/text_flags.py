@@ -49,7 +49,7 @@ _NEAR_TWINS = (
     ("nso", "st", "tn"),
     ("crs", "ht", "mfe"),
 )
-_IN_SEVERAL_SCRIPTS = ("ko", "sr", "zh")  # the identifier knows every other language in its usual script alone
+_IN_TWO_SCRIPTS = ("sr", "zh")  # the identifier knows every other language in its usual script alone
 _SHORT_HAN_TEXT = 20  # characters; a Japanese heading may have no kana, and then reads as Chinese
 
 
@@ -147,7 +147,7 @@ def _accepted_codes(target: str | None) -> tuple[str, ...]:
     parsed = parse_language(target) if target else None
     if parsed is None or parsed.code not in _identifier_codes():
         return ()
-    if parsed.code not in _IN_SEVERAL_SCRIPTS and not parsed.in_usual_script:
+    if parsed.code not in _IN_TWO_SCRIPTS and not parsed.in_usual_script:
         return ()
     twins = [twin for group in _NEAR_TWINS if parsed.code in group for twin in group]
     return tuple(code for name in (parsed.code, *twins) for code in _identifier_codes()[name])

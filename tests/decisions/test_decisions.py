@@ -50,7 +50,14 @@ def test_rerank_reports_human_scores(cli, rated, rated_file, tmp_path):
 
 def test_filter_counts_each_reason(tmp_path):
     counts = qe_ray.filter(CANDIDATES, tmp_path / "kept.parquet", min_score=0.6).to_pydict()
-    assert dict(zip(*counts.values(), strict=True)) == {"kept": 1, "empty": 2, "copy": 1, "unscored": 1, "low score": 2}
+    assert dict(zip(*counts.values(), strict=True)) == {
+        "kept": 1,
+        "empty": 2,
+        "copy": 1,
+        "wrong_language": 0,
+        "unscored": 1,
+        "low score": 2,
+    }
     assert pq.read_table(tmp_path / "kept.parquet")["tgt_text"].to_pylist() == ["=eins"]
     assert len(qe_ray.filter(CANDIDATES, min_score=2)) == 0
 
