@@ -12,7 +12,7 @@ from typing import Any
 Rows = Sequence[Mapping[str, Any]]
 Table = tuple[list[str], list[list[str]]]  # the header, and the rows
 
-_NUMERIC = re.compile(r"[-+\[\]<\d,. e]*")
+_NUMERIC = re.compile(r"[-+\[\]()<*\d,. e]*")
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -21,6 +21,8 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "[": "{[}",
     "]": "{]}",
+    "*": "{*}",
+    "|": r"\textbar{}",
 }
 
 
@@ -71,14 +73,21 @@ def csv_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Needs the booktabs package."""
-    sides = "".join("r" if all(map(is_numeric, column)) else "l" for column in zip(*rows, strict=True))
-    first, *others = (
-        " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in (header, *rows)
-    )
+class Latex(str):
+    """A table cell that is LaTeX already, and so is not escaped."""
+
+
+def latex_text(text: str) -> str:
+    """Text that LaTeX prints as it is."""
+    return text if isinstance(text, Latex) else " ".join(text.split()).translate(str.maketrans(_LATEX))
+
+
+def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignment: str | None = None) -> str:
+    """Needs the booktabs package. Without an `alignment` such as "lrr", columns of numbers are aligned right."""
+    alignment = alignment or "".join("r" if all(map(is_numeric, column)) else "l" for column in zip(*rows, strict=True))
+    head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in (header, *rows))
     return "\n".join(
-        [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", first, r"\midrule", *others, r"\bottomrule", r"\end{tabular}"]
+        [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     )
 
 

@@ -1,106 +1,176 @@
-"""Which system is better, and how sure that is."""
+"""How sure the order of the systems is: intervals, paired tests, clusters and differences from a baseline."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from qe_ray.console import say
-from qe_ray.errors import UserError
+from qe_ray.decisions.comparison_tables import ALPHA, COUNTED_FLAGS, MetricLabel
+from qe_ray.decisions.ranking import Ranking, score_of_sums
+from qe_ray.evaluation.corpus import corpus_p_values
 from qe_ray.evaluation.resampling import bootstrap_sums, interval, paired_p_values
-from qe_ray.evaluation.tau import ratio
-from qe_ray.tables.loaded import LoadedTable
+from qe_ray.tables.metrics import DEFAULT_METRIC
 
-ALPHA = 0.05
-MOST_SYSTEMS = 100
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    systems: pa.Table  # pair, by, system, cluster, sources, mean, low, high; best first
-    tests: pa.Table  # pair, by, system, against, sources, difference, wins, ties, losses, p_value
+    """What `compare` returns. docs/compare.md explains the columns."""
+
+    systems: pa.Table  # a row for each metric, language pair and system; the best system first
+    tests: pa.Table  # a row for each two of those systems
+    against_baseline: pa.Table | None  # a row for each system that was tested against the baseline
+    metrics: list[MetricLabel]
 
 
-@dataclass(frozen=True)
-class SystemMatrix:
-    """Sources down, systems across, the best first."""
-
-    systems: list[str]
-    scores: np.ndarray  # NaN where a system lacks a source; the mean where it has it twice
-    rows: np.ndarray  # a row of the table for each cell
-
-
-def system_matrix(loaded: LoadedTable, rows: np.ndarray, values: np.ndarray) -> SystemMatrix:
-    labels = loaded.systems
-    sources, down = np.unique(loaded.required_sources[rows], return_inverse=True)
-    codes, across = np.unique(labels.codes[rows], return_inverse=True)
-    if len(codes) > MOST_SYSTEMS:
-        raise UserError(f"{loaded.input.name} has {len(codes)} systems; at most {MOST_SYSTEMS} can be compared.")
-    cells, shape = down * len(codes) + across, (len(sources), len(codes))
-    totals, counts = (np.bincount(cells, weights, shape[0] * shape[1]) for weights in (values[rows], None))
-    scores, some_row = ratio(totals, counts).reshape(shape), np.zeros(counts.size, np.int64)
-    some_row[cells] = np.flatnonzero(rows)
-    # Against the others on the same sources, so that no system gains by leaving out the hard ones.
-    lead = np.nanmean(scores - np.nanmean(scores, 1, keepdims=True), 0)
-    order = np.lexsort((-np.nanmean(scores, 0), -lead))
-    return SystemMatrix(
-        [labels.names[code] for code in codes[order]], scores[:, order], some_row.reshape(shape)[:, order]
-    )
+def compare_rankings(rankings: Sequence[Ranking], baselines: dict[str, str] | None) -> Comparison:
+    """`baselines` names the baseline system of each language pair that has one."""
+    systems: list[Row] = []
+    tests: list[Row] = []
+    baseline_tests: list[Row] = []
+    for ranking in rankings:
+        paired = _tests(ranking)
+        tests += paired.values()
+        systems += _systems(ranking, paired)
+        if baselines and baselines.get(ranking.pair) in ranking.systems:
+            baseline_tests += _against_baseline(ranking, paired, baselines[ranking.pair])
+    against_baseline = _corrected(baseline_tests) if baselines else None
+    return Comparison(pa.Table.from_pylist(systems), pa.Table.from_pylist(tests), against_baseline, _labels(rankings))
 
 
-def compare_systems(loaded: LoadedTable, by: str | None) -> Comparison:
-    systems, tests = [], []
-    for value, in_slice in loaded.slices(by):
-        for pair, in_pair in loaded.pairs.masks():
-            if (rows := in_slice & in_pair).any():
-                matrix, place = system_matrix(loaded, rows, loaded.metric.values), {"pair": pair, "by": value}
-                if value is None and np.isnan(matrix.scores).any():
-                    say(
-                        f"{pair}: some systems lack some sources, so means do not compare. Go by the paired differences"
-                    )
-                found = _tests(matrix)
-                tests += [place | test for test in found]
-                systems += [place | mean for mean in _means(matrix, found)]
-    if not tests:
-        raise UserError(f"{loaded.input.name} has only one system in each language pair. There is nothing to compare.")
-    return Comparison(pa.Table.from_pylist(systems), pa.Table.from_pylist(tests))
-
-
-def _tests(matrix: SystemMatrix) -> list[dict[str, Any]]:
-    rivals = list(combinations(range(len(matrix.systems)), 2))
-    first, second = np.array(rivals, np.int64).reshape(-1, 2).T
-    differences = matrix.scores[:, first] - matrix.scores[:, second]
-    wins, ties, losses = (differences > 0).sum(0), (differences == 0).sum(0), (differences < 0).sum(0)
+def _tests(ranking: Ranking) -> dict[tuple[int, int], Row]:
+    """By the places of the two systems, the higher first."""
+    systems, metric = ranking.systems, ranking.metric
+    rivals = list(combinations(range(len(systems)), 2))
+    if not rivals:
+        return {}
+    upper, lower = np.array(rivals).T
+    by_system = np.ascontiguousarray(ranking.scores.T)
+    gaps = (by_system[upper] - by_system[lower]).T
+    wins, ties, losses = (gaps > 0).sum(0), (gaps == 0).sum(0), (gaps < 0).sum(0)
+    if metric.lower_is_better:
+        wins, losses = losses, wins
     shared = wins + ties + losses
-    np.nan_to_num(differences, copy=False)
-    totals, p_values = differences.sum(0), paired_p_values(differences)
-    return [
-        {"system": matrix.systems[above], "against": matrix.systems[below], "sources": int(shared[at])}
-        | {"difference": float(totals[at] / shared[at]) if shared[at] else None}
-        | {"wins": int(wins[at]), "ties": int(ties[at]), "losses": int(losses[at])}
-        | {"p_value": float(p_values[at]) if shared[at] else None}
-        for at, (above, below) in enumerate(rivals)
-    ]
+    if ranking.is_corpus_level:
+        differences, p_values = _corpus_tests(ranking, rivals)
+    else:
+        gaps[np.isnan(gaps)] = 0
+        differences, p_values = gaps.sum(0) / np.maximum(shared, 1), paired_p_values(gaps)
+    return {
+        (above, below): {
+            "pair": ranking.pair,
+            "by": ranking.by,
+            "system": systems[above],
+            "against": systems[below],
+            "sources": int(shared[index]),
+            "difference": float(differences[index]) if shared[index] else None,
+            "wins": int(wins[index]),
+            "ties": int(ties[index]),
+            "losses": int(losses[index]),
+            "p_value": float(p_values[index]) if shared[index] else None,
+            "metric": metric.name,
+        }
+        for index, (above, below) in enumerate(rivals)
+    }
 
 
-def _means(matrix: SystemMatrix, tests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _corpus_tests(ranking: Ranking, rivals: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
+    """The differences and their p-values. Rivals that share the same sources are tested on one set of draws."""
+    present = ~np.isnan(ranking.scores)
+    by_shared_sources = defaultdict(list)
+    for index, (above, below) in enumerate(rivals):
+        by_shared_sources[(present[:, above] & present[:, below]).tobytes()].append(index)
+    differences, p_values = np.zeros(len(rivals)), np.ones(len(rivals))
+    for mask, indices in by_shared_sources.items():
+        if (sources := np.frombuffer(mask, bool)).any():
+            places, renumbered = np.unique(np.array(rivals)[indices], return_inverse=True)
+            upper, lower = renumbered.reshape(-1, 2).T
+            counts = ranking.summands[np.ix_(sources, places)]
+            scores = score_of_sums(counts.sum(0))
+            differences[indices] = scores[upper] - scores[lower]
+            p_values[indices] = corpus_p_values(counts, list(zip(upper, lower, strict=True)))
+    return differences, p_values
+
+
+def _systems(ranking: Ranking, tests: dict[tuple[int, int], Row]) -> Iterator[Row]:
     """As at WMT, a new cluster starts where every system above significantly beats every system below."""
-    names, present = matrix.systems, ~np.isnan(matrix.scores)
-    unsettled = [
-        (names.index(test["system"]), names.index(test["against"]))
-        for test in tests
-        if not (test["sources"] and test["difference"] > 0 and test["p_value"] < ALPHA)
-    ]
-    replicates = ratio(*np.split(bootstrap_sums(np.hstack([np.nan_to_num(matrix.scores), present])), 2, axis=1))
-    rows, cluster = [], 0
-    for rank, name in enumerate(names):
-        cluster += not any(above < rank <= below for above, below in unsettled)
-        sources = int(present[:, rank].sum())
-        low, high = (interval(replicates[:, rank]) if sources > 1 else None) or (None, None)
-        counts = {"system": name, "cluster": cluster, "sources": sources}
-        rows.append(counts | {"mean": float(np.nanmean(matrix.scores[:, rank])), "low": low, "high": high})
-    return rows
+    ranked = ranking.standings["not_ranked"].null_count()
+    unsettled = [places for places, test in tests.items() if places[1] < ranked and not _is_clear_win(test, ranking)]
+    summands = ranking.summands
+    replicates = score_of_sums(bootstrap_sums(summands.reshape(len(summands), -1)).reshape(-1, *summands.shape[1:]))
+    cluster = 0
+    for place, standing in enumerate(ranking.standings.iter_rows(named=True)):
+        if not any(above < place <= below for above, below in unsettled):
+            cluster += 1
+        bounds = interval(replicates[:, place]) if standing["sources"] > 1 else None
+        low, high = bounds or (None, None)
+        yield {
+            "pair": ranking.pair,
+            "by": ranking.by,
+            "system": standing["system"],
+            "cluster": cluster if place < ranked else None,
+            "sources": standing["sources"],
+            "mean": standing["mean"],
+            "low": low,
+            "high": high,
+            "metric": ranking.metric.name,
+            **{column: standing[column] for column in ("short_name", "not_ranked", "rows", *COUNTED_FLAGS)},
+        }
+
+
+def _is_clear_win(test: Row, ranking: Ranking) -> bool:
+    return bool(test["sources"]) and test["p_value"] < ALPHA and _is_gain(test["difference"], ranking)
+
+
+def _is_gain(difference: float, ranking: Ranking) -> bool:
+    return difference < 0 if ranking.metric.lower_is_better else difference > 0
+
+
+def _against_baseline(ranking: Ranking, tests: dict[tuple[int, int], Row], baseline: str) -> Iterator[Row]:
+    """A system that is not ranked is not tested either."""
+    baseline_place = ranking.systems.index(baseline)
+    for place, (system, not_ranked) in enumerate(ranking.standings.select("system", "not_ranked").rows()):
+        if place == baseline_place or not_ranked:
+            continue
+        test = tests[min(place, baseline_place), max(place, baseline_place)]
+        if test["sources"]:
+            difference = test["difference"] if place < baseline_place else -test["difference"]
+            verdict = "better" if _is_gain(difference, ranking) else "worse"
+            yield test | {"system": system, "baseline": baseline, "difference": difference, "verdict": verdict}
+
+
+def _corrected(tests: list[Row]) -> pa.Table:
+    """Holm's correction, over all the systems and metrics of one language pair: the tests of one printed table."""
+    names = dict.fromkeys(("pair", "by", "metric", "system", "baseline"), pl.String)
+    schema = names | {"difference": pl.Float64, "p_value": pl.Float64, "verdict": pl.String}
+    tests_left = pl.len() - pl.int_range(pl.len())
+    corrected = (pl.col("p_value") * tests_left).cum_max().clip(upper_bound=1).over("pair", "by", order_by="p_value")
+    table = pl.DataFrame(tests, schema).with_columns(p_corrected=corrected)
+    return table.with_columns(verdict=pl.when(pl.col("p_corrected") < ALPHA).then("verdict")).to_arrow()
+
+
+def _labels(rankings: Sequence[Ranking]) -> list[MetricLabel]:
+    by_metric = defaultdict(list)
+    for ranking in rankings:
+        by_metric[ranking.metric.name].append(ranking)
+    return [label_of(metric_rankings) for metric_rankings in by_metric.values()]
+
+
+def label_of(rankings: Sequence[Ranking]) -> MetricLabel:
+    """How tables show the one metric of these rankings."""
+    metric, is_corpus_level = rankings[0].metric, rankings[0].is_corpus_level
+    title = metric.name
+    if metric.signature and metric.name == DEFAULT_METRIC:  # a name that says nothing in a paper
+        title = metric.signature.model.rstrip("/").rpartition("/")[2]
+    largest = max(np.abs(ranking.standings["mean"].to_numpy()).max() for ranking in rankings if ranking.by is None)
+    decimals = 2 if is_corpus_level or largest >= 10 else 4
+    signature = str(metric.signature) if metric.signature else None
+    return MetricLabel(metric.name, title, metric.lower_is_better, is_corpus_level, decimals, signature)

@@ -65,20 +65,25 @@ def width_curve(title: str, epsilons: np.ndarray, curve: Mapping[str, Any], chos
 
 def histogram(title: str, label: str, values: np.ndarray, human: bool = False) -> str:
     colour = _ORANGE if human else _BLUE
-    return _svg(title, label, lambda axes: axes.stairs(*np.histogram(values, 40), fill=True, color=colour))
+    counts, edges = np.histogram(values[~np.isnan(values)], 40)
+    return _svg(title, label, lambda axes: axes.stairs(counts, edges, fill=True, color=colour))
 
 
 def ranking(title: str, label: str, systems: Sequence[Mapping[str, Any]]) -> str:
+    """Neighbouring clusters differ in colour, and a system that is not ranked is grey."""
+
     def draw(axes: Any) -> None:
         for row, system in enumerate(systems):
-            colour = (_ORANGE, _BLUE)[system["cluster"] % 2]
+            colour = _GREY if system["cluster"] is None else (_ORANGE, _BLUE)[system["cluster"] % 2]
             axes.plot([system["low"], system["high"]], [row, row], color=colour)
             axes.plot(system["mean"], row, "o", color=colour, markersize=4)
 
-    return _svg(title, label, draw, [system["system"] for system in systems])
+    return _svg(title, label, draw, [system["short_name"] for system in systems])
 
 
 def bands(title: str, systems: Sequence[str], shares: np.ndarray, names: Sequence[str]) -> str:
+    """`shares` has systems down and bands across, the worst band first."""
+
     def draw(axes: Any) -> None:
         starts = shares.cumsum(1) - shares
         for band, (name, colour) in enumerate(zip(names, _BAND_COLOURS, strict=True)):
@@ -87,4 +92,4 @@ def bands(title: str, systems: Sequence[str], shares: np.ndarray, names: Sequenc
             loc="lower right", bbox_to_anchor=(1.17, 0.98), ncols=4, handlelength=0.8, columnspacing=0.6, fontsize=8
         )
 
-    return _svg(title, "% of segments", draw, systems)
+    return _svg("", f"{title}: % of segments", draw, systems)

@@ -12,9 +12,9 @@ from qe_ray.evaluation.tau import HumanRanks, ratio
 from qe_ray.formatting import percent
 from qe_ray.options import Grid, ReadOptions
 from qe_ray.report import charts
-from qe_ray.report.page import Section, marked, write_page
+from qe_ray.report.page import Section, facts, write_page
+from qe_ray.report.scores import score_sections
 from qe_ray.summaries import evaluation_table, gains_table
-from qe_ray.tables.flags import count_flags, distrusted
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location
@@ -22,7 +22,6 @@ from qe_ray.tables.metrics import DEFAULT_METRIC
 
 _TITLE = "qe-ray report"
 _TABLED_KS = (0, 0.05, 0.1, 0.15, 0.2)
-_WORST_ROWS, _RANKED_SYSTEMS = 15, 30
 _TAU_MEASURES = ("tau_b", "tau_b_all", "coverage")
 _ABLATED = {"raw": "no calibration", "round": "round, ε for each language", "shared": "round, one ε for all"}
 
@@ -46,20 +45,12 @@ def write_report(
         *_widths(labelled, calibration),
         _spread(labelled),
     ]
-    write_page(target, _TITLE, facts(loaded) + evaluation.notes, sections + _scores(loaded, labelled))
+    write_page(target, _TITLE, facts(loaded) + evaluation.notes, sections + score_sections(loaded, with_human=True))
 
 
 def write_unlabelled_report(target: Location, scores: str, calibration: Calibration) -> None:
     loaded = LoadedTable.read(Input.of(scores, ReadOptions()), DEFAULT_METRIC, everything=True)
-    write_page(target, _TITLE, facts(loaded), [_training(calibration), *_scores(loaded, None)])
-
-
-def facts(loaded: LoadedTable) -> list[str]:
-    metric = loaded.metrics[0]
-    return [
-        f"{loaded.input.name}: {len(loaded):,} rows in {', '.join(dict(loaded.pairs.masks()))}.",
-        f"{metric.name}: {metric.signature or 'no signature is stored with these scores.'}",
-    ]
+    write_page(target, _TITLE, facts(loaded), [_training(calibration), *score_sections(loaded, with_human=False)])
 
 
 def _training(calibration: Calibration | None) -> Section | None:
@@ -129,61 +120,3 @@ def _spread(loaded: LoadedTable) -> Section:
     ]
     about = "The overall σ (metric × 100), the median σ in a group, and the share of a group's pairs that tie."
     return Section("Spread within groups", about, header, table)
-
-
-def _scores(loaded: LoadedTable, labelled: LoadedTable | None) -> list[Section | None]:
-    metric, drawn = loaded.metrics[0], []
-    human = dict(labelled.pairs.masks()) if labelled else {}
-    for pair, rows in loaded.pairs.masks():
-        drawn.append(charts.histogram(pair, metric.name, metric.values[rows]))
-        if labelled and pair in human:
-            drawn.append(charts.histogram(pair, "human score", labelled.human[human[pair]], human=True))
-    flags = count_flags(loaded.table["flags"]) if loaded.has("flags") else {}
-    flags = {name: int(rows.sum()) for name, rows in distrusted(loaded.table).items()} | dict(flags)
-    return [
-        Section("Score distributions", "Rows by score.", charts=drawn),
-        _systems(labelled or loaded, labelled is not None) if loaded.has("tgt_system") else None,
-        Section(
-            "Flags",
-            "Rows whose score is the model's own but should not be trusted.",
-            ["flag", "rows"],
-            [[name, f"{count:,}"] for name, count in flags.items()],
-        ),
-        _worst(loaded) if loaded.has("src_text") and loaded.has("tgt_text") else None,
-    ]
-
-
-def _systems(loaded: LoadedTable, with_human: bool) -> Section:
-    table = []
-    for pair, rows in loaded.pairs.masks():
-        codes, dense = np.unique(loaded.systems.codes[rows], return_inverse=True)
-        counts = np.bincount(dense)
-        means = np.bincount(dense, loaded.metrics[0].values[rows]) / counts
-        human = np.bincount(dense, loaded.human[rows]) / counts if with_human else None
-        for rank, at in enumerate(np.argsort(-means, kind="stable")[:_RANKED_SYSTEMS], 1):
-            rated = [] if human is None else [f"{human[at]:.2f}", str(1 + (human > human[at]).sum())]
-            table.append(
-                [pair, str(rank), loaded.systems.names[codes[at]], f"{counts[at]:,}", f"{means[at]:.4f}", *rated]
-            )
-    header = ["pair", "rank", "system", "rows", loaded.metrics[0].name] + ["human score", "human rank"] * with_human
-    return Section(
-        "System ranking", "By mean score. `qe-ray compare` says which differences are significant.", header, table
-    )
-
-
-def _worst(loaded: LoadedTable) -> Section:
-    values = loaded.metrics[0].values
-    worst = np.argsort(values, kind="stable")[:_WORST_ROWS]
-    rows = [
-        [
-            f"{values[at]:.4f}",
-            row.get("tgt_system") or "",
-            marked(row["src_text"]),
-            marked(row["tgt_text"], row.get("error_spans")),
-        ]
-        for at, row in zip(worst, loaded.table.take(worst).to_pylist(), strict=True)
-    ]
-    about = "The lowest scores." + " Error spans: yellow is minor, orange major, red critical." * loaded.has(
-        "error_spans"
-    )
-    return Section("Worst segments", about, ["score", "system", "source", "translation"], rows)

@@ -1,13 +1,16 @@
 """The pages in headless Chromium."""
 
+import json
 import os
 import shutil
 from contextlib import contextmanager
 
+import pyarrow as pa
 import pytest
 
 import qe_ray
 from qe_ray.tables.columns import with_columns
+from tests.decisions.test_comparison import UNEVEN, with_faults
 
 HOSTILE = '<img src=x onerror="document.title=1"></td></svg><script>document.title=2</script>$\\x$'
 
@@ -53,10 +56,10 @@ def section(page, title):
 
 
 def test_evaluation_report(browser, hostile, tmp_path):
-    found = qe_ray.evaluate(hostile, calibration=qe_ray.calibrate(hostile), report=tmp_path / "report.html")
+    evaluation = qe_ray.evaluate(hostile, calibration=qe_ray.calibrate(hostile), report=tmp_path / "report.html")
     with opened(browser, tmp_path / "report.html") as page:
         first_row = section(page, "Variants against raw").locator("tr").nth(1).locator("td").all_inner_texts()
-        assert first_row[:3] == ["en-de", "raw", f"{100 * found['tau_b'][0].as_py():.1f}"]
+        assert first_row[:3] == ["en-de", "raw", f"{100 * evaluation['tau_b'][0].as_py():.1f}"]
         for title in ("Ablation", "across k", "Spread within groups", "Calibration on the training data"):
             assert section(page, title).locator("td").count() > 5
         assert section(page, "across k").locator("svg").count() == 2
@@ -74,3 +77,86 @@ def test_comparison_report(browser, hostile, tmp_path):
         differences = section(page, "Largest differences: en-de")
         assert differences.locator("th").all_inner_texts()[2:] == [HOSTILE, "d"]
         assert differences.locator("tr").count() == 11
+
+
+def rows_of(locator):
+    return [row.locator("td").all_inner_texts() for row in locator.locator("tr").all()[1:]]
+
+
+@pytest.mark.parametrize(
+    ("table", "order"), [(UNEVEN, ["whole", "partial"]), (with_faults(20, "copy"), ["honest", "cheat"])]
+)
+def test_both_reports_rank_alike(browser, tmp_path, table, order):
+    if isinstance(table, dict):
+        table = table | {"src_lang": ["en"] * 40, "doc_id": list(range(20)) * 2, "score": table["qe_score"]}
+    for command, title in ((qe_ray.compare, "Ranking"), (qe_ray.evaluate, "System ranking")):
+        command(table, report=tmp_path / "page.html", src_lang="en", tgt_lang="de")
+        with opened(browser, tmp_path / "page.html") as page:
+            assert [row[2] for row in rows_of(section(page, title))] == order
+            assert ("cheat is not ranked" in section(page, title).inner_text()) == ("cheat" in order)
+
+
+TWO_SYSTEMS = {
+    "doc_id": [1, 1, 2, 2],
+    "src_text": ["The dog sleeps.", "The dog sleeps.", "I like tea.", "I like tea."],
+    "tgt_text": ["Der Hund schläft.", "Der Kater schläft tief.", "我喜欢茶。", "我讨厌茶。"],
+    "tgt_system": ["out/good.de", "out/bad.de"] * 2,
+    "judge": [0.0, 6, 0, 5],
+}
+JUDGED = [
+    [],
+    [{"start": 4, "end": 9, "severity": "major", "category": "mistranslation"}, {"severity": "Minor", "text": "so"}],
+    None,
+    [{"start": 1, "end": 3, "severity": "major", "category": "mistranslation"}],
+]
+
+
+@pytest.mark.parametrize("spans", [JUDGED, [json.dumps(row) if row else "" for row in JUDGED]], ids=["lists", "text"])
+def test_the_report_says_why_a_system_loses(browser, tmp_path, spans):
+    words = [{"start": 0, "end": 3, "weight": -2.0}, {"start": 4, "end": 9, "weight": 6.0}]
+    table = TWO_SYSTEMS | {"judge_error_spans": spans, "word_scores": [None, words, [], None]}
+    qe_ray.compare(table, "judge", lower_is_better="judge", systems=["good", "bad.de"], report=tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html") as page:
+        differences = section(page, "Largest differences")
+        assert differences.locator("b").all_inner_texts() == ["Hund", "Kater", "tief", "喜欢", "讨厌"]
+        assert differences.locator("mark.major").all_inner_texts() == ["Kater", "讨厌"]
+        assert differences.locator(".error").all_inner_texts() == ["minor so"]
+        assert differences.locator(".word").all_inner_texts() == ["Kater"]
+        assert rows_of(section(page, "Errors by severity")) == [
+            ["all", "good", "0.0", "0.0", ""],
+            ["all", "bad", "100.0", "50.0", "mistranslation"],
+        ]
+        assert rows_of(section(page, "Each two systems")) == [["1", "good", "", "-5.5000"], ["2", "bad", "+5.5000", ""]]
+
+
+def test_the_matrix_colours_significant_differences(browser, rated, tmp_path):
+    tests = qe_ray.compare(rated, report=tmp_path / "page.html").tests.to_pylist()
+    clear = [f"{test['difference']:+.4f}" for test in tests if test["pair"] == "en-de" and test["p_value"] < 0.05]
+    with opened(browser, tmp_path / "page.html") as page:
+        matrix = section(page, "Each two systems: en-de")
+        assert matrix.locator(".better").all_inner_texts() == clear
+        assert 0 < len(clear) == matrix.locator(".worse").count() < 6
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "some words",
+        '{"a": 1}',
+        "[1, 2]",
+        7,
+        [[0, 3]],
+        ["major"],
+        {"start": 0},
+        [{"from": 0}],
+        [{"start": "x", "end": [1], "severity": 3, "weight": "heavy"}],
+        [{"start": -5, "end": 10**9, "severity": None, "weight": float("nan")}, None],
+    ],
+    ids=str,
+)
+def test_columns_of_another_shape_do_not_stop_a_report(tmp_path, value):
+    foreign = dict.fromkeys(["error_spans", "flags", "word_scores"], [value] * 4)
+    table = pa.table(TWO_SYSTEMS | foreign | {"qe_score": [0.9, 0.2, 0.8, 0.3], "score": [90, 20, 80, 30]})
+    for command in (qe_ray.compare, qe_ray.evaluate):
+        command(table, report=tmp_path / "page.html", src_lang="en", tgt_lang="de")
+        assert "schläft" in (tmp_path / "page.html").read_text()
