@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 import pycld2
 
-from qe_ray.tables.languages import language, parse_language
+from qe_ray.tables.languages import Language, language, parse_language
 
 FAULTS = ("empty", "copy", "wrong_language")  # the text is no translation, whatever it scores
 FLAGS = (*FAULTS, "truncated", "unscored")
@@ -35,13 +35,13 @@ _NEAR_TWINS = (
     ("id", "ms"),
     ("da", "no", "nn"),
     ("cs", "sk"),
-    ("bg", "mk"),
+    ("bg", "mk", "sr"),
     ("gl", "pt"),
     ("gl", "es"),
     ("ca", "oc"),
     ("af", "nl"),
     ("en", "sco"),
-    ("hi", "bh"),
+    ("bho", "hi"),
     ("as", "bn"),
     ("bo", "dz"),
     ("rn", "rw"),
@@ -50,7 +50,9 @@ _NEAR_TWINS = (
     ("crs", "ht", "mfe"),
 )
 _IN_TWO_SCRIPTS = ("sr", "zh")  # the identifier knows every other language in its usual script alone
-_SHORT_HAN_TEXT = 20  # characters; a Japanese heading may have no kana, and then reads as Chinese
+_FEWEST_WORDS = 4
+_FEWEST_HAN_CHARACTERS = 20  # a Japanese heading may have no kana, and then reads as Chinese
+_KANA = re.compile("[ぁ-ゖァ-ヺ]")
 
 
 def text_flags(
@@ -127,9 +129,25 @@ def is_wrong_language(translation: str, target: str | None) -> bool:
     if not words.isprintable():
         words = "".join(character if character.isprintable() else " " for character in words)
     codes = _identified(words, hint)
-    if hint == "ja" and codes[0].startswith("zh") and len(words) <= _SHORT_HAN_TEXT:
+    if codes[0] == "un" or any(code in accepted for code in codes) or _too_alike_to_tell(words, hint, codes[0]):
         return False
-    return codes[0] != "un" and not any(code in accepted for code in codes)
+    return _identified(words[-_LANGUAGE_OPENING:], hint)[0] not in accepted  # a long foreign title may come first
+
+
+def _too_alike_to_tell(text: str, target_code: str, identified_code: str) -> bool:
+    """The identifier is often sure and wrong about a few words in a script that both languages use."""
+    target, identified = language(target_code), language(identified_code)
+    if (target, identified) == ("zh", "ja"):
+        return not _KANA.search(text)
+    if (target, identified) == ("ja", "zh"):
+        return len(text) < _FEWEST_HAN_CHARACTERS
+    is_same_script = _usual_script(target) == _usual_script(identified)
+    return is_same_script and sum(map(_has_letters, text.split())) < _FEWEST_WORDS
+
+
+@lru_cache(maxsize=256)
+def _usual_script(code: str) -> str:
+    return Language(code).variety.script
 
 
 def _identified(text: str, hint: str) -> tuple[str, ...]:
