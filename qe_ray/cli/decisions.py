@@ -7,9 +7,9 @@ from typing import Any
 import qe_ray
 from qe_ray import options
 from qe_ray.cli import compare
-from qe_ray.cli.metric_options import add_metric
+from qe_ray.cli.metric_options import add_direction, add_metric
 from qe_ray.cli.model_options import add_device
-from qe_ray.cli.parser import FILE_HELP, Commands, add_output, add_reading
+from qe_ray.cli.parser import FILE_HELP, Commands, Parser, add_output, add_reading
 from qe_ray.formatting import text_table
 
 
@@ -19,20 +19,34 @@ def add_commands(commands: Commands) -> None:
     parser = commands.add(rerank, "keep the best-scored candidate of each source")
     add_output(parser, "FILE", FILE_HELP)
     add_metric(parser)
+    add_direction(parser)
+    _add_allow(parser)
     add_reading(parser)
 
     parser = commands.add(mbr, "keep each source's candidate of minimum Bayes risk")
     add_output(parser, "FILE", FILE_HELP)
     parser.add_argument("--model", help=f"a Hub id, a folder or a .ckpt; default: {options.MBR_MODEL}")
     add_device(parser)
+    _add_allow(parser)
+    parser.add_argument("--lower-is-better", nargs="+", metavar="score", help="if a lower human score is better")
     add_reading(parser)
 
     parser = commands.add(filter, "keep the good rows of a corpus")
     add_output(parser, "FILE", FILE_HELP)
-    parser.add_argument("--min-score", type=float, metavar="X", help="on the metric's own scale")
-    parser.add_argument("--top", type=float, metavar="SHARE", help="of each language pair, such as 0.25")
+    parser.add_argument("--min-score", type=float, metavar="X", help="keep rows that score at least this")
+    parser.add_argument("--max-score", type=float, metavar="X", help="the same, for a metric where lower is better")
+    parser.add_argument(
+        "--top", type=float, metavar="SHARE", help="keep this share of each language pair, such as 0.25"
+    )
+    parser.add_argument("--unique", nargs=0, const=True, help="drop the repeats of a source and its translation")
     add_metric(parser)
+    add_direction(parser)
+    _add_allow(parser)
     add_reading(parser)
+
+
+def _add_allow(parser: Parser) -> None:
+    parser.add_argument("--allow", nargs="+", metavar="FLAG", help="flags to disregard, such as copy or wrong_language")
 
 
 def rerank(**arguments: Any) -> None:

@@ -7,11 +7,16 @@ from qe_ray.options import DEFAULT_REPORT
 
 
 def add_metric(parser: Parser) -> None:
-    parser.add_argument("-m", "--metric", help="a column, or a file with one number a line; default: the signed column")
+    parser.add_argument("-m", "--metric", help="a column or a file of scores; default: the column that `score` wrote")
 
 
 def add_metrics(parser: Parser) -> None:
-    parser.add_argument("-m", "--metric", nargs="+", help="columns, FILEs or NAME=FILEs; default: the signed columns")
+    parser.add_argument(
+        "-m",
+        "--metric",
+        nargs="+",
+        help="columns or files of scores, each with an optional NAME=; default: the columns that `score` wrote",
+    )
 
 
 def add_direction(parser: Parser) -> None:

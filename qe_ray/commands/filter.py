@@ -1,21 +1,19 @@
 from __future__ import annotations
 
-import math
-from typing import Any
+from collections.abc import Mapping
+from contextlib import ExitStack
 
-import numpy as np
 import pyarrow as pa
 
 from qe_ray.console import say
-from qe_ray.decisions.filtering import rows_to_keep
-from qe_ray.errors import UserError
+from qe_ray.decisions.filtering import Rule, Sieve
 from qe_ray.options import ReadOptions
-from qe_ray.tables.columns import Wanted, concatenated, fold
-from qe_ray.tables.flags import distrusted
+from qe_ray.tables.corpus import Corpus
+from qe_ray.tables.direction import refuse_reversed
+from qe_ray.tables.flags import allowed_flags
 from qe_ray.tables.inputs import Input, TableLike
-from qe_ray.tables.loaded import LANGUAGES, LoadedTable
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike, possible_columns, resolve_metrics
+from qe_ray.tables.metrics import Metric, MetricLike, Names, chosen_metric
 from qe_ray.tables.parquet import signed
 from qe_ray.tables.spool import spool_beside
 from qe_ray.tables.writers import table_target, write_table
@@ -25,46 +23,58 @@ def filter(
     table: TableLike,
     output: PathLike | None = None,
     *,
-    metric: MetricLike = DEFAULT_METRIC,
+    metric: MetricLike | None = None,
     min_score: float | None = None,
+    max_score: float | None = None,
     top: float | None = None,
-    **options: Any,
+    allow: Names = (),
+    unique: bool = False,
+    lower_is_better: Names = (),
+    higher_is_better: Names = (),
+    columns: Mapping[str, str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str | None = None,
 ) -> pa.Table:
     """The rows that score at least `min_score`, or the `top` share of each language pair, in input order.
 
-    Empty and copied rows never pass. With `output` the rows are streamed there instead, and the table
-    returned counts the rows kept and those dropped for each reason. Other keywords: `ReadOptions`.
-    """
-    if (min_score is None) == (top is None) or math.isnan(min_score or 0):
-        raise UserError("Give either --min-score or --top.")
-    if top is not None and not 0 < top <= 1:
-        raise UserError(f"--top is a share above 0 and at most 1, such as 0.25; not {top:g}.")
-    table_input, numbers = Input.of(table, ReadOptions.take_last(options)), possible_columns(metric)
-    held = {fold(name) for name in (*LANGUAGES, *numbers)}  # in memory; all else waits on disk
-    with spool_beside(table_target(output, table_input.files)) as spool:
-        light, flags = [], []
-        for batch in table_input.batches(Wanted(numbers=numbers, everything=True)):
-            spool.append(batch)
-            flags.append(pa.table(distrusted(batch)))
-            own = {name: batch[name] for name in batch.column_names if fold(name) in held}
-            light.append(pa.table(own or {"row": pa.nulls(len(batch))}))
-        columns, flagged = concatenated(light), pa.concat_tables(flags)
-        loaded = LoadedTable(
-            table_input,
-            columns,
-            resolve_metrics(metric, columns, table_input, allow_null=True),
-            np.arange(len(columns)),
-        )
-        masks = {name: np.asarray(flagged[name]) for name in flagged.column_names}
-        keep, dropped = rows_to_keep(loaded.metric.values, masks, loaded.pairs, min_score, top)
-        if min_score is not None and dropped["low score"] and (highest := np.nanmax(loaded.metric.values)) < min_score:
-            say(f"No row reaches {min_score:g}: the highest {loaded.metric.name} is {highest:.4g}")
+    `max_score` is the threshold for a metric where lower is better. A flagged row never passes unless
+    `allow` names its flag, and `unique` drops the repeats of a source and its translation.
 
-        pieces = np.split(keep, np.cumsum([len(batch) for batch in light])[:-1])
-        kept = (batch.filter(rows) for batch, rows in zip(spool, pieces, strict=True))
-        schema = signed(spool.schema, table_input.signatures)
-        if not (target := table_target(output, loaded.files)):
-            return pa.concat_tables(kept).replace_schema_metadata(schema.metadata)
-        write_table(target, schema, kept)
-    counts = {"kept": int(keep.sum())} | dropped
-    return pa.table({"outcome": list(counts), "rows": list(counts.values())})
+    With `output` the rows are streamed there instead, and the table returned counts the rows kept and those
+    dropped for each reason.
+    """
+    rule = Rule(min_score, max_score, top, allowed_flags(allow), unique)
+    table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
+    target = table_target(output, table_input.files)
+
+    with ExitStack() as scratch:
+        # Parquet is as quick to read again as a copy would be.
+        is_parquet = bool(table_input.files) and all(file.suffix == ".parquet" for file in table_input.files)
+        copy = None if is_parquet else scratch.enter_context(spool_beside(target))
+        corpus = Corpus(table_input, chosen_metric(metric, table_input), copy)
+        head = corpus.head.directed(lower_is_better, higher_is_better)
+        target = table_target(output, head.files)  # a file of scores is an input too
+        sieve = Sieve(rule, rule.least_merit(head.metric), scratch.enter_context(spool_beside(target)))
+        refuse_reversed(head)
+
+        for batch in corpus.scored_batches(head.metric):
+            sieve.note(batch)
+        _say_if_out_of_reach(rule, head.metric, sieve.best_merit)
+
+        schema, kept = signed(corpus.schema, table_input.signatures), corpus.filtered(sieve.masks())
+        if target:
+            write_table(target, schema, (batch for _, batch in kept))
+        else:
+            return pa.concat_tables(batch for _, batch in kept).replace_schema_metadata(schema.metadata)
+    return pa.table({"outcome": list(sieve.counts), "rows": list(sieve.counts.values())})
+
+
+def _say_if_out_of_reach(rule: Rule, metric: Metric, best_merit: float) -> None:
+    """A threshold of 75 for scores from 0 to 1 is an easy mistake."""
+    if not float("-inf") < best_merit < rule.least_merit(metric):
+        return
+    if metric.lower_is_better:
+        say(f"No row reaches {rule.max_score:g}: the lowest {metric.name} is {-best_merit:.4g}")
+    else:
+        say(f"No row reaches {rule.min_score:g}: the highest {metric.name} is {best_merit:.4g}")

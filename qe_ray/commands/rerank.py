@@ -1,27 +1,45 @@
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 import pyarrow as pa
 
-from qe_ray.console import say
-from qe_ray.decisions.picking import against_best_system, best_rows
+from qe_ray.decisions.candidates import candidate_groups
+from qe_ray.decisions.picking import pick
 from qe_ray.options import ReadOptions
+from qe_ray.tables.direction import refuse_reversed
+from qe_ray.tables.flags import allowed_flags
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
+from qe_ray.tables.metrics import MetricLike, Names, chosen_metric
 from qe_ray.tables.writers import deliver, table_target
 
 
 def rerank(
-    table: TableLike, output: PathLike | None = None, *, metric: MetricLike = DEFAULT_METRIC, **options: Any
+    table: TableLike,
+    output: PathLike | None = None,
+    *,
+    metric: MetricLike | None = None,
+    allow: Names = (),
+    lower_is_better: Names = (),
+    higher_is_better: Names = (),
+    columns: Mapping[str, str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str | None = None,
 ) -> pa.Table:
-    """The best row of each source, in source order. Other keywords are those of `ReadOptions`."""
-    table_input = Input.of(table, ReadOptions.take_last(options))
-    loaded = LoadedTable.read(table_input, metric, everything=True, allow_null=True)
+    """The best row of each source, in the order of the sources.
+
+    A candidate that is empty, a copy or in the wrong language never beats a sound one, unless `allow`
+    names that flag.
+    """
+    allowed = allowed_flags(allow)
+    table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
+    loaded = LoadedTable.read(table_input, chosen_metric(metric, table_input), everything=True, allow_null=True)
+    loaded = loaded.directed(lower_is_better, higher_is_better)
     target = table_target(output, loaded.files)
-    picks = best_rows(loaded, loaded.metric.values)
-    for line in against_best_system(loaded, picks):
-        say(line)
+    merit = loaded.metric.merit
+    refuse_reversed(loaded)
+    picks = pick(loaded, candidate_groups(loaded), merit, allowed)
     return deliver(loaded.table.take(picks), table_input.signatures, target)

@@ -2,64 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection
 
 import numpy as np
-import pyarrow.compute as pc
+import polars as pl
 
-from qe_ray.console import progress
+from qe_ray.console import say
 from qe_ray.formatting import counted
-from qe_ray.tables.flags import distrusted
+from qe_ray.tables.flags import barring_flags
 from qe_ray.tables.loaded import LoadedTable
-
-Utilities = Callable[[Sequence[tuple[str, Sequence[str]]]], list[np.ndarray]]
-
-_MBR_CANDIDATES = 512  # embedded at once
+from qe_ray.tables.text_flags import FAULTS
 
 
-def best_rows(loaded: LoadedTable, values: np.ndarray) -> np.ndarray:
-    """In the order of the sources. A sound candidate beats an empty or copied one; the first wins a draw."""
-    sources = loaded.required_sources
-    flagged = np.any(list(distrusted(loaded.table).values()), axis=0)
-    order = np.lexsort((-values, flagged, sources))  # a missing score sorts last
-    return order[np.unique(sources[order], return_index=True)[1]]
+def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Collection[str]) -> np.ndarray:
+    """The row of the highest merit in each group, in the groups' order. It tells the user how the picks fare.
+
+    A sound candidate beats one that is empty, copied or in the wrong language. The first wins a draw.
+    """
+    candidates = pl.DataFrame({"group": groups, "merit": merit}, nan_to_null=True).with_row_index("row")
+    leaders = _best_rows(candidates.with_columns(faulty=False))
+    # Flags take longer than all else, so a group's other rows are examined only if its leader is faulty.
+    has_faulty_leader = _faulty(loaded, np.isin(np.arange(len(loaded)), leaders), allow)[leaders]
+    picks = leaders
+    if has_faulty_leader.any():
+        faulty = _faulty(loaded, has_faulty_leader[groups], allow)
+        picks = _best_rows(candidates.with_columns(faulty=faulty))
+        faults = "empty, a copy or in the wrong language"
+        if passed_over := int((picks != leaders).sum()):
+            say(f"Passed over the best-scored candidate of {counted(passed_over, 'source')}, since it is {faults}")
+        if unsound := int(faulty[picks].sum()):
+            say(f"For {counted(unsound, 'source')}, every candidate is {faults}; the best-scored one was kept")
+    for line in _against_best_system(loaded, groups, picks):
+        say(line)
+    return picks
 
 
-def against_best_system(loaded: LoadedTable, picks: np.ndarray) -> list[str]:
-    """How humans rate the picks beside the best single system, on the sources where both have a human score."""
-    if not (loaded.has("score") and loaded.has("tgt_system") and loaded.table["score"].type == "double"):
+def _best_rows(candidates: pl.DataFrame) -> np.ndarray:
+    ranked = candidates.sort("group", "faulty", -pl.col("merit"), "row", nulls_last=True)
+    return ranked.filter(pl.col("group").is_first_distinct())["row"].to_numpy()
+
+
+def _faulty(loaded: LoadedTable, examined: np.ndarray, allow: Collection[str]) -> np.ndarray:
+    """A mask over all rows, which is false outside the `examined` ones."""
+    faulty = np.zeros(len(loaded), bool)
+    for flag, rows in barring_flags(loaded.only(examined).flags, allow).items():
+        if flag in FAULTS:
+            faulty[examined] |= rows
+    return faulty
+
+
+def _against_best_system(loaded: LoadedTable, groups: np.ndarray, picks: np.ndarray) -> list[str]:
+    """How people rated the picks beside the best single system, on the sources where both have a human score."""
+    if not (loaded.has_human_scores and loaded.has("tgt_system")):
         return []
-    rated, systems, lines = ~np.isnan(loaded.human), loaded.systems, []
-    pick_score = loaded.human[picks][loaded.required_sources]  # of each row's source
-    for pair, in_pair in loaded.pairs.masks():
-        if (rows := in_pair & rated & ~np.isnan(pick_score)).any():
-            lead = loaded.human[rows] - pick_score[rows]
-            gaps = {name: lead[own].mean() for name, own in systems.take(rows).masks()}
-            best = max(gaps, key=gaps.__getitem__)
-            own = rows & (systems.codes == systems.names.index(best))
-            _, first, which = np.unique(loaded.required_sources[own], return_index=True, return_inverse=True)
-            by_source = np.bincount(which, loaded.human[own]) / np.bincount(which)
-            lines.append(
-                f"{pair}: mean human score {pick_score[own][first].mean():.2f} for "
-                f"{counted(len(first), 'pick')}, {by_source.mean():.2f} for the best single system ({best})"
-            )
-    return lines
-
-
-def expected_utilities(loaded: LoadedTable, utilities: Utilities) -> np.ndarray:
-    """Minimum Bayes risk: each candidate's mean score with each of its source's others as the reference."""
-    sources, texts = (pc.fill_null(loaded.table[name], "").to_pylist() for name in ("src_text", "tgt_text"))
-    order = np.argsort(loaded.required_sources, kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(loaded.required_sources))[:-1])
-    result, step = np.empty(len(order)), max(1, _MBR_CANDIDATES * len(groups) // len(order))
-    with progress(len(order), "candidates") as advance:
-        for chunk in (groups[at : at + step] for at in range(0, len(groups), step)):
-            counted_texts = [
-                np.unique(np.array([texts[row] for row in rows], object), return_inverse=True) for rows in chunk
-            ]
-            asked = [(sources[rows[0]], list(own)) for rows, (own, _) in zip(chunk, counted_texts, strict=True)]
-            for rows, (_, which), matrix in zip(chunk, counted_texts, utilities(asked), strict=True):
-                others = matrix @ np.bincount(which) - matrix.diagonal() * (len(rows) > 1)
-                result[rows] = others[which] / max(len(rows) - 1, 1)
-            advance(sum(map(len, chunk)))
-    return result
+    rows = pl.DataFrame(
+        {
+            "pair": loaded.pairs.codes,
+            "system": loaded.systems.codes,
+            "group": groups,
+            "human": loaded.human,
+            "picked": loaded.human[picks][groups],
+        }
+    )
+    lead = pl.col("human") - pl.col("picked")
+    best_systems = (
+        rows.drop_nans()
+        .group_by("pair", "system", "group")
+        .mean()
+        .group_by("pair", "system")
+        .agg(pl.col("human", "picked").mean(), sources=pl.len())
+        .sort(lead if loaded.human_lower_is_better else -lead, "system")
+        .unique("pair", keep="first")
+    )
+    return sorted(
+        f"{loaded.pairs.names[best['pair']]}: mean human score {best['picked']:.2f} for "
+        f"{counted(best['sources'], 'pick')}, {best['human']:.2f} for the best single system "
+        f"({loaded.systems.names[best['system']]})"
+        for best in best_systems.iter_rows(named=True)
+    )

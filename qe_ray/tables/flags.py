@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qe_ray.options import choose
 from qe_ray.tables import text_flags as texts
 from qe_ray.tables.columns import TEXT, as_text, is_text
 from qe_ray.tables.text_flags import FAULTS, FLAGS
@@ -44,8 +45,22 @@ def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.nda
     return masks | {flag: masks[flag] | rows for flag, rows in batch_flags(batch).items()}
 
 
+def allowed_flags(names: str | Collection[str] | None) -> frozenset[str]:
+    """The value of --allow, checked."""
+    given = [names] if isinstance(names, str) else names or ()
+    return frozenset(choose("flag", name.replace("-", "_"), DECIDING_FLAGS) for name in given)
+
+
+def barring_flags(masks: Mapping[str, np.ndarray], allow: Collection[str]) -> dict[str, np.ndarray]:
+    """The masks that --allow leaves in force. Whoever allows copies also accepts that they are untranslated."""
+    barring = {flag: rows for flag, rows in masks.items() if flag not in allow}
+    if "copy" in allow and "wrong_language" in barring:
+        barring["wrong_language"] = masks["wrong_language"] & ~masks["copy"]
+    return barring
+
+
 def holds_our_flags(column: pa.ChunkedArray) -> bool:
-    """Whether a `flags` column is qe-ray's, even if a text file has been its home, and not one of the user's."""
+    """Whether a `flags` column is qe-ray's, also after a trip through CSV or JSONL, and not the user's own."""
     return _stored_flags(column) is not None
 
 
@@ -73,11 +88,6 @@ def _strings(batch: pa.Table, name: str) -> list[str]:
 
 def text_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray]:
     return batch_flags(batch, reference)
-
-
-def distrusted(batch: pa.Table) -> dict[str, np.ndarray]:
-    masks = table_flags(batch)
-    return {flag: masks[flag] for flag in FAULTS}
 
 
 def flag_lists(masks: Mapping[str, np.ndarray]) -> pa.Array:

@@ -18,7 +18,7 @@ from qe_ray.tables.flags import table_flags
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.labels import Labels, combined, labels, language_pairs, target_language, text_codes
 from qe_ray.tables.locations import Location
-from qe_ray.tables.metrics import Metric, MetricLike, Names, as_names, possible_columns, resolve_metrics
+from qe_ray.tables.metrics import Metric, MetricLike, Names, as_names, resolve_metrics, wanted_with
 
 LANGUAGES = ("src_lang", "tgt_lang")
 LABELLED = (*LANGUAGES, "doc_id", "score")  # what fitting and evaluating need
@@ -51,10 +51,8 @@ class LoadedTable:
         allow_null: bool = False,
     ) -> LoadedTable:
         """`metrics` is None for a table that is read without any: `chosen_metrics` gives the default ones."""
-        numbers = () if metrics is None else possible_columns(metrics)
-        if "score" in required:
-            numbers = ("score", *numbers)
-        table = table_input.read(Wanted(required, (*LANGUAGES, *optional), numbers, everything))
+        numbers = ("score",) if "score" in required else ()
+        table = table_input.read(wanted_with(metrics, Wanted(required, (*LANGUAGES, *optional), numbers, everything)))
         resolved = [] if metrics is None else resolve_metrics(metrics, table, table_input, allow_null)
         return cls(table_input, table, resolved, np.arange(len(table)))
 

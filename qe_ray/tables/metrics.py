@@ -1,21 +1,22 @@
-"""A METRIC argument: a column, or a file with one number a line."""
+"""A METRIC argument: a column, a field inside one, or a file of scores."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.signature import Signature
-from qe_ray.tables.columns import TEXT, Where, fold, missing_column
+from qe_ray.tables.columns import TEXT, Wanted, Where, fold, missing_column
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.locations import Location
+from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.numbers import to_numbers
 from qe_ray.tables.readers.lines import read_lines
 
@@ -86,16 +87,55 @@ def metric_specs(metrics: MetricLike) -> list[tuple[str | None, Any]]:
     return [("metric", metrics)]
 
 
-def possible_columns(metrics: MetricLike) -> tuple[str, ...]:
-    return tuple(spec for _, spec in metric_specs(metrics) if isinstance(spec, str))
+def possible_columns(metrics: MetricLike | None) -> tuple[str, ...]:
+    """The columns that these metrics may mean, which is known only once the table is read."""
+    specs = [] if metrics is None else [spec for _, spec in metric_specs(metrics) if isinstance(spec, str)]
+    return tuple(place for spec in specs for _, place in _readings(spec))
+
+
+def wanted_with(metrics: MetricLike | None, wanted: Wanted) -> Wanted:
+    """`wanted`, and whatever columns these metrics may turn out to need."""
+    if metrics is None:
+        return wanted
+    columns = possible_columns(metrics)
+    optional = [column.partition(".")[0] for column in columns if "." in column]
+    if any(isinstance(spec, str | os.PathLike) and _file_named(spec) for _, spec in metric_specs(metrics)):
+        optional += ["tgt_system", "doc_id"]  # to match a file that names its systems
+    return replace(wanted, numbers=(*wanted.numbers, *columns), optional=(*wanted.optional, *optional))
+
+
+class MetricColumn(NamedTuple):
+    """Where a table holds a metric: in a column, or in a field inside one."""
+
+    name: str | None  # the one that the user gave with NAME=
+    path: tuple[str, ...]
+
+    def values(self, table: pa.Table, where: Where) -> np.ndarray:
+        column = table[self.path[0]]
+        for field in self.path[1:]:
+            column = pc.struct_field(column, field)
+        return _floats(column, ".".join(self.path), where)
+
+
+def metric_column(metric: MetricLike, table: pa.Table) -> MetricColumn | None:
+    """None unless `metric` is a single metric, and the table holds it."""
+    specs = metric_specs(metric)
+    if len(specs) != 1 or not isinstance(specs[0][1], str):
+        return None
+    for name, place in _readings(specs[0][1]):
+        if path := _path_to(place, table.schema):
+            return MetricColumn(name or specs[0][0], path)
+    return None
 
 
 def resolve_metrics(metrics: MetricLike, table: pa.Table, table_input: Input, allow_null: bool = False) -> list[Metric]:
-    """`table` was read from `table_input` with the `possible_columns`."""
+    """`table` was read from `table_input` with the columns of `wanted_with`."""
     resolved = [_resolve(name, spec, table, table_input) for name, spec in metric_specs(metrics)]
     for index, metric in enumerate(resolved):
         if any(metric.name == earlier.name for earlier in resolved[:index]):
-            raise UserError(f"Two metrics are named {metric.name}. Name a file with -m NAME=FILE.")
+            raise UserError(
+                f"Two metrics are named {metric.name}. Give one another name with -m NAME=FILE or NAME=COLUMN."
+            )
         if not allow_null:
             _refuse_gaps(metric.values, metric.name, table_input.where)
     return resolved
@@ -106,34 +146,61 @@ def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -
         if len(spec) != len(table):
             raise UserError(f"{name} has {counted(len(spec), 'score')} for {counted(len(table), 'row')}.")
         return Metric(str(name), _floats(pa.chunked_array([pa.array(np.asarray(spec))]), str(name), table_input.where))
-    text = os.fspath(spec)
-    if column := _column_named(spec, table):
-        signature = table_input.signatures.get(column)
-        values = _floats(table[column], column, table_input.where)
+    if column := metric_column({name: spec}, table):
+        place = ".".join(column.path)
+        signature = table_input.signatures.get(place)
         lower_is_better = signature is not None and signature.lower_is_better
-        return Metric(name or column, values, signature, lower_is_better=lower_is_better, column=column)
-    file = Location.of(text)
-    if "=" in text and not file.exists():
-        name, _, path = text.partition("=")
-        file = Location.of(path)
-    elif not file.exists() and not set(text) & set("./"):
-        way_out = "Score it with `qe-ray score` first, or name" if text == DEFAULT_METRIC else "Name"
-        raise missing_column(
-            table_input.name, text, table_input.found, f"{way_out} a column or a file of scores with -m."
+        values = column.values(table, table_input.where)
+        return Metric(column.name or place, values, signature, lower_is_better=lower_is_better, column=place)
+    if named_file := _file_named(spec):
+        given_name, file = named_file
+        return Metric(
+            given_name or name or file.name.partition(".")[0], _read_scores(file, table, table_input), file=file
         )
-    return Metric(name or file.name.partition(".")[0], _read_scores(file, len(table), table_input), file=file)
+    raise _no_such_metric(_readings(os.fspath(spec))[-1][1], table, table_input)
 
 
-def _column_named(spec: Any, table: pa.Table) -> str | None:
-    names: Sequence[str] = table.column_names if isinstance(spec, str) else ()
-    return next((name for name in names if fold(name) == fold(spec)), None)
+def _readings(spec: str) -> list[tuple[str | None, str]]:
+    """What a -m value may mean, as (name, column or file). An `=` may be part of the file's or column's name."""
+    name, equals, place = spec.partition("=")
+    return [(None, spec), (name, place)] if equals and "/" not in name else [(None, spec)]
+
+
+def _file_named(spec: PathLike) -> tuple[str | None, Location] | None:
+    files = ((name, Location.of(place)) for name, place in _readings(os.fspath(spec)))
+    return next(((name, file) for name, file in files if file.exists()), None)
+
+
+def _path_to(place: str, fields: Iterable[pa.Field]) -> tuple[str, ...] | None:
+    """The column named `place`, or else the way to a field such as `metrics.kiwi`."""
+    by_name = {fold(field.name): field for field in reversed(list(fields))}
+    if field := by_name.get(fold(place)):
+        return (field.name,)
+    outer, dot, inner = place.partition(".")
+    field = by_name.get(fold(outer))
+    if dot and field and pa.types.is_struct(field.type) and (path := _path_to(inner, field.type)):
+        return (field.name, *path)
+    return None
+
+
+def _no_such_metric(place: str, table: pa.Table, table_input: Input) -> UserError:
+    outer = _path_to(place.partition(".")[0], table.schema)
+    if outer and pa.types.is_struct(kind := table[outer[0]].type):
+        fields = [f"{outer[0]}.{field.name}" for field in kind]
+        return missing_column(table_input.name, place, fields, "Name one of those with -m.")
+    if "." in place or "/" in place:
+        return UserError(f"{place} does not exist, and is no column of {table_input.name}. Check the name after -m.")
+    way_out = "Score it with `qe-ray score` first, or name" if place == DEFAULT_METRIC else "Name"
+    return missing_column(
+        table_input.name, place, table_input.found, f"{way_out} a column or a file of scores with -m."
+    )
 
 
 def _floats(column: pa.ChunkedArray, name: str, where: Where) -> np.ndarray:
     return np.asarray(to_numbers(column, name, where))
 
 
-def _read_scores(file: Location, rows: int, table_input: Input) -> np.ndarray:
+def _read_scores(file: Location, table: pa.Table, table_input: Input) -> np.ndarray:
     def where(index: int) -> str:
         return f"{file}, line {index + 1}"
 
@@ -142,9 +209,9 @@ def _read_scores(file: Location, rows: int, table_input: Input) -> np.ndarray:
         lines.pop()
     values = _floats(pa.chunked_array([pa.array(lines, TEXT)]), "the score", where)
     _refuse_gaps(values, "number", where)
-    if len(values) != rows:
+    if len(values) != len(table):
         raise UserError(
-            f"{file} ends at line {len(values)}, but {table_input.name} has {counted(rows, 'row')}. "
+            f"{file} ends at line {len(values)}, but {table_input.name} has {counted(len(table), 'row')}. "
             "It needs one score for each row, in the same order."
         )
     return values

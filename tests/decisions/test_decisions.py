@@ -48,33 +48,6 @@ def test_rerank_reports_human_scores(cli, rated, rated_file, tmp_path):
     assert f"en-de: mean human score {picks:.2f} for 120 picks, {best:.2f} for the best" in errors
 
 
-def test_filter_counts_each_reason(tmp_path):
-    counts = qe_ray.filter(CANDIDATES, tmp_path / "kept.parquet", min_score=0.6).to_pydict()
-    assert dict(zip(*counts.values(), strict=True)) == {
-        "kept": 1,
-        "empty": 2,
-        "copy": 1,
-        "wrong_language": 0,
-        "unscored": 1,
-        "low score": 2,
-    }
-    assert pq.read_table(tmp_path / "kept.parquet")["tgt_text"].to_pylist() == ["=eins"]
-    assert len(qe_ray.filter(CANDIDATES, min_score=2)) == 0
-
-
-def test_filter_takes_a_share_of_each_language_pair_in_input_order(rated):
-    table = pa.concat_tables([rated] * 20)  # several batches
-    scores = np.random.default_rng(0).random(len(table)) + (table["tgt_lang"].to_numpy() == "zh")
-    frame = with_columns(table, {"qe_score": scores}).to_pandas()
-    expected = frame[frame.groupby("tgt_lang")["qe_score"].rank(pct=True) > 0.75]
-    assert qe_ray.filter(frame, top=0.25)["qe_score"].to_pylist() == expected["qe_score"].tolist()
-
-
-def test_filter_goes_by_flags_where_the_text_was_trimmed():
-    table = pa.table({"qe_score": [0.9, 0.9, 0.9], "flags": [["copy"], ["truncated"], []]})
-    assert qe_ray.filter(table, top=1)["flags"].to_pylist() == [["truncated"], []]
-
-
 def test_mbr_averages_over_the_other_candidates(small_encoder, model, tmp_path):
     folder = build_plain(tmp_path, small_encoder, "comet-da")
     candidates = ["ein Haus", "das Haus", "ein Haus", "eine Maus"]
@@ -128,10 +101,3 @@ def test_intervals_refuse_what_would_mislead(rated, tmp_path):
         qe_ray.intervals(table.drop_columns(["src_lang", "tgt_lang"]), calibration, metric="other")
     close = {"src_lang": ["en"] * 2, "tgt_lang": ["de"] * 2, "other": [0.5, 0.501]}
     assert len(qe_ray.intervals(close, calibration, metric="other")) == 2
-
-
-@pytest.mark.parametrize(("threshold", "unreached"), [(0.95, False), (75, True)])
-def test_filter_says_when_no_row_reaches_the_threshold(cli, tmp_path, threshold, unreached):
-    pq.write_table(CANDIDATES, table := tmp_path / "rows.parquet")  # a copy has the highest score, 0.99
-    errors = cli("filter", table, "--min-score", threshold, "-o", tmp_path / "kept.parquet")[2]
-    assert ("No row reaches" in errors) == unreached

@@ -1,0 +1,98 @@
+"""Which rows compete for one line of the output.
+
+Test sets repeat sentences such as "Thank you.". If the candidates of both were pooled, one line would be
+lost and every later line would shift, so a repeat is either told apart or refused.
+"""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from qe_ray.errors import UserError
+from qe_ray.tables.columns import fold
+from qe_ray.tables.labels import combined, text_codes
+from qe_ray.tables.loaded import LoadedTable
+
+_SEGMENT_ID = re.compile(r"(.*_)?(id|idx|index|no|num|number)|(seg|sent|sentence|segment|line)(id)?")
+_FEWEST_REGULAR_SOURCES = 4
+
+
+def candidate_groups(loaded: LoadedTable) -> np.ndarray:
+    """A number for each row's segment, counted in order of first appearance."""
+    sources = loaded.required_sources
+    if not loaded.has("src_text") or _doc_id_names_segments(loaded):
+        return sources
+    _refuse_unused_id(loaded, sources)
+    if loaded.has("tgt_system"):
+        sources = _split_by_occurrence(sources, loaded.systems.codes)
+    if (repeated := _repeated_source(sources)) is not None:
+        raise UserError(
+            f"{_last_place(loaded, sources, repeated)} seems to stand for more than one segment, and one pick for "
+            "them all would shift the later lines. Add a doc_id column that numbers the segments."
+        )
+    return sources
+
+
+def _doc_id_names_segments(loaded: LoadedTable) -> bool:
+    """False where there is none, or where a doc_id is a whole document, inside which a sentence may repeat."""
+    if not loaded.has("doc_id"):
+        return False
+    doc_ids = loaded.labels("doc_id", blank="")
+    return (
+        "" not in doc_ids.names and combined(loaded.pairs.codes, doc_ids.codes).max() == loaded.required_sources.max()
+    )
+
+
+def _refuse_unused_id(loaded: LoadedTable, sources: np.ndarray) -> None:
+    """Refuses a table in which another column numbers the segments, and finds more of them than the texts do."""
+    context = [loaded.pairs.codes]
+    if loaded.has("doc_id"):
+        context.append(loaded.labels("doc_id", blank="").codes)
+    for name in loaded.table.column_names:
+        if name == "doc_id" or not _SEGMENT_ID.fullmatch(fold(name)):
+            continue
+        segments = combined(*context, text_codes(loaded.table[name]))
+        has_one_text_each = combined(segments, sources).max() == segments.max()
+        if has_one_text_each and sources.max() < segments.max() < len(loaded) - 1:
+            segments_of_source = np.bincount(sources[np.unique(segments, return_index=True)[1]])
+            raise UserError(
+                f"{_last_place(loaded, sources, int(segments_of_source.argmax()))} occurs under more than one {name}, "
+                f"and one pick for them all would shift the later lines. Pass --column doc_id={name}."
+            )
+
+
+def _split_by_occurrence(sources: np.ndarray, systems: np.ndarray) -> np.ndarray:
+    """Where systems give one translation a segment, each one's second row for a text is a second segment."""
+    cells = combined(sources, systems)
+    if np.median(np.bincount(cells)) != 1 or cells.max() == len(cells) - 1:
+        return sources
+
+    import polars as pl
+
+    rows = pl.DataFrame({"source": sources, "system": systems}).with_columns(
+        occurrence=pl.int_range(pl.len()).over("source", "system"), repeats=pl.len().over("source", "system")
+    )
+    is_regular = (pl.col("repeats").n_unique() == 1) & (pl.col("system").n_unique() > 1)
+    occurrences = rows.select(pl.when(is_regular.over("source")).then("occurrence").otherwise(0)).to_series()
+    return combined(sources, occurrences.to_numpy())
+
+
+def _repeated_source(sources: np.ndarray) -> int | None:
+    """A source whose rows, by their number or their places, look like the candidates of several segments."""
+    sizes = np.bincount(sources)
+    runs = np.bincount(sources[np.diff(sources, prepend=-1) != 0])  # stretches of adjacent rows
+    is_in_blocks = len(sources) >= 1.5 * runs.sum()
+    if is_in_blocks and runs.max() > runs.min():
+        return int(runs.argmax())
+    usual = sizes.min()
+    if usual == 1 or sizes.max() == usual or (sizes % usual).any():
+        return None
+    is_regular = len(sizes) >= _FEWEST_REGULAR_SOURCES and np.median(sizes) == usual
+    return int(sizes.argmax()) if is_regular or runs.max() > runs.min() else None
+
+
+def _last_place(loaded: LoadedTable, sources: np.ndarray, source: int) -> str:
+    row = int(np.flatnonzero(sources == source)[-1])
+    return f"{loaded.where(row)}: the source {(loaded.table['src_text'][row].as_py() or '')[:40]!r}"

@@ -1,0 +1,82 @@
+"""An input that is too large for memory, and must be gone through more than once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.errors import UserError
+from qe_ray.tables.columns import Wanted, common_schema, concatenated, conform
+from qe_ray.tables.inputs import Input
+from qe_ray.tables.loaded import LoadedTable
+from qe_ray.tables.metrics import Metric, MetricLike, metric_column, resolve_metrics, wanted_with
+from qe_ray.tables.spool import Spool
+
+
+class Corpus:
+    """An input's batches with one metric. It reads them again for each pass, or from `copy` if it is given one."""
+
+    def __init__(self, table_input: Input, metric: MetricLike, copy: Spool | None) -> None:
+        self.input, self._metric, self._copy = table_input, metric, copy
+        self._wanted = wanted_with(metric, Wanted(everything=True))
+        self.schema = pa.schema([])  # one for all batches, known after a pass
+        if copy is not None:
+            for batch in table_input.batches(self._wanted):
+                copy.append(batch)
+        first_batch = next(self._batches())
+        self._all_values: np.ndarray | None = None
+        if metric_column(metric, first_batch):
+            self.head = self._loaded(first_batch, resolve_metrics(metric, first_batch, table_input, True), 0)
+            return
+        whole = self._with_metric_alone()
+        self._all_values = whole.metric.values
+        self.head = self._loaded(first_batch, [replace(whole.metric, values=self._all_values[: len(first_batch)])], 0)
+
+    def scored_batches(self, metric: Metric) -> Iterator[LoadedTable]:
+        """`metric` is that of `head`, the first batch, in the direction that is meant."""
+        start = 0
+        for batch in self._batches():
+            if batch.schema != self.schema:
+                self.schema = common_schema([self.schema, batch.schema])
+            loaded = self._loaded(batch, [], start)
+            if self._all_values is not None:
+                values = self._all_values[loaded.rows]
+            elif column := metric_column(self._metric, batch):
+                values = column.values(batch, loaded.where)
+            else:
+                values = np.full(len(batch), np.nan)
+            yield replace(loaded, metrics=[replace(metric, values=values)])
+            start += len(batch)
+
+    def filtered(self, masks: Iterable[np.ndarray]) -> Iterator[tuple[int, pa.Table]]:
+        """For each batch, its length and the rows of its mask."""
+        batches = self._batches()
+        for mask in masks:
+            batch = next(batches, None)
+            if batch is None or len(batch) != len(mask):
+                raise self._changed()
+            yield len(batch), conform(batch.filter(mask), self.schema)
+        if next(batches, None) is not None:
+            raise self._changed()
+
+    def _batches(self) -> Iterator[pa.Table]:
+        return self.input.batches(self._wanted) if self._copy is None else iter(self._copy)
+
+    def _loaded(self, batch: pa.Table, metrics: list[Metric], start: int) -> LoadedTable:
+        return LoadedTable(self.input, batch, metrics, np.arange(start, start + len(batch)))
+
+    def _with_metric_alone(self) -> LoadedTable:
+        """For scores from outside the table, which are matched with all its rows at once."""
+        if self._copy is None:
+            return LoadedTable.read(self.input, self._metric, allow_null=True)
+        names = [name for name in self._wanted.names if name in self._copy.schema.names]
+        table = concatenated([batch.select(names or [0]) for batch in self._copy])
+        return self._loaded(table, resolve_metrics(self._metric, table, self.input, allow_null=True), 0)
+
+    def _changed(self) -> UserError:
+        return UserError(
+            f"{self.input.name} changed while it was being read. Run the command again once it is complete."
+        )

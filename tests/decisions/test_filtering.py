@@ -1,0 +1,140 @@
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import qe_ray
+from qe_ray import UserError
+from qe_ray.decisions.cutoffs import Cutoffs
+from qe_ray.signature import Signature
+from qe_ray.tables.columns import with_columns
+from qe_ray.tables.parquet import signed
+
+SOURCE = "Our train was late again."
+ROWS = pa.Table.from_pylist(
+    [
+        {"id": name, "src_text": SOURCE, "tgt_text": text, "tgt_lang": "de", "qe_score": score, "flags": flags}
+        for name, text, score, flags in [
+            ("sound", "Unser Zug hatte wieder Verspätung.", 0.8, []),
+            ("empty", " ", 0.9, ["empty"]),
+            ("copy", "our train was late again", 0.99, ["copy", "wrong_language"]),
+            ("wrong_language", "Nuestro tren volvió a llegar tarde.", 0.9, ["wrong_language"]),
+            ("truncated", "Unser Zug war wieder spät.", 0.9, ["truncated"]),
+            ("unscored", "Der Zug kam zu spät.", None, ["unscored"]),
+            ("low", "Kartoffel.", 0.2, []),
+        ]
+    ]
+)
+
+
+def outcomes(counts):
+    return dict(zip(*counts.to_pydict().values(), strict=True))
+
+
+def ids(table):
+    return table["id"].to_pylist()
+
+
+def save(table, path, **signature):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    signatures = {"qe_score": Signature("model", "0" * 32, "fast", "fp32", False, **signature)}
+    pq.write_table(table.replace_schema_metadata(signed(table.schema, signatures).metadata), path)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl", "csv", "tsv"])
+def test_each_reason_is_counted_wherever_the_flags_were_stored(tmp_path, kind):
+    stored = tmp_path / f"scores.{kind}"
+    qe_ray.rerank(with_columns(ROWS, {"doc_id": range(len(ROWS))}), stored)  # writes every row
+    counts = qe_ray.filter(stored, tmp_path / "kept.parquet", min_score=0.6)
+    reasons = ["kept", "empty", "copy", "wrong_language", "truncated", "unscored", "low score"]
+    assert outcomes(counts) == dict.fromkeys(reasons, 1)
+    assert ids(pq.read_table(tmp_path / "kept.parquet")) == ["sound"]
+
+
+@pytest.mark.parametrize("flag", ["empty", "copy", "wrong_language", "truncated"])
+def test_allow_lifts_one_flag(flag):
+    assert ids(qe_ray.filter(ROWS, min_score=0.6, allow=flag)) == ["sound", flag]
+
+
+def test_an_unknown_flag_is_refused():
+    with pytest.raises(UserError, match="copy, wrong_language, truncated"):
+        qe_ray.filter(ROWS, min_score=0.6, allow=["copies"])
+
+
+def test_either_the_texts_or_the_flags_are_enough():
+    assert ids(qe_ray.filter(ROWS.drop_columns("flags"), min_score=0.6)) == ["sound", "truncated"]
+    assert ids(qe_ray.filter(ROWS.drop_columns(["src_text", "tgt_text"]), min_score=0.6)) == ["sound"]
+
+
+def test_a_target_language_given_after_scoring_is_checked(tmp_path):
+    unflagged = with_columns(ROWS.drop_columns("tgt_lang"), {"flags": [[]] * len(ROWS)}).take([0, 3])
+    scores = save(unflagged, tmp_path / "scores.parquet")
+    assert ids(qe_ray.filter(scores, min_score=0.6, tgt_lang="German")) == ["sound"]
+
+
+def test_top_is_a_share_of_each_language_pair_in_input_order(rated):
+    table = pa.concat_tables([rated] * 20)  # several batches
+    scores = np.random.default_rng(0).random(len(table)) + (table["tgt_lang"].to_numpy() == "zh")
+    frame = with_columns(table, {"qe_score": scores}).to_pandas()
+    expected = frame[frame.groupby("tgt_lang")["qe_score"].rank(pct=True) > 0.75]
+    frame.loc[len(frame) // 2 :, "src_lang"] = "eng_Latn"  # another spelling makes no other pair
+    assert qe_ray.filter(frame, top=0.25)["qe_score"].to_pylist() == expected["qe_score"].tolist()
+
+
+MERITS = st.sampled_from([0.0, -0.0, 0.5, -3.0, 5e-324]) | st.floats(allow_nan=False, allow_infinity=False)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(
+    st.lists(st.tuples(MERITS, st.integers(0, 2)), max_size=30), st.lists(st.integers(0, 12), min_size=3, max_size=3)
+)
+def test_cutoffs_agree_with_a_stable_sort(rows, quotas):
+    merits, pairs = np.array([row[0] for row in rows], float), np.array([row[1] for row in rows], np.int32)
+    chunks = list(zip(np.array_split(merits, 3), np.array_split(pairs, 3), strict=True))
+    cutoffs = Cutoffs(lambda: chunks, np.array(quotas))
+    admitted = np.concatenate([cutoffs.admit(*chunk) for chunk in chunks])
+    ranked = sorted(range(len(rows)), key=lambda row: -merits[row])
+    expected = [row for pair in range(3) for row in [at for at in ranked if pairs[at] == pair][: quotas[pair]]]
+    assert np.flatnonzero(admitted).tolist() == sorted(expected)
+
+
+def test_lower_is_better_by_option_or_by_signature(tmp_path):
+    table = pa.table({"id": [0, 1, 2, 3], "qe_score": [4.0, 20, 1, 9]})
+    scores = save(table, tmp_path / "scores.parquet", lower_is_better=True)
+    assert ids(qe_ray.filter(scores, top=0.5)) == ids(qe_ray.filter(scores, max_score=4)) == [0, 2]
+    assert ids(qe_ray.filter(table, top=0.5, lower_is_better="qe_score")) == [0, 2]
+    with pytest.raises(UserError, match="Use --max-score"):
+        qe_ray.filter(scores, min_score=4)
+    with pytest.raises(UserError, match="--lower-is-better qe_score"):
+        qe_ray.filter(table, max_score=4)
+
+
+@pytest.mark.parametrize("limit", [{"min_score": 0}, {"top": 1}])
+def test_unique_keeps_the_first_of_each_repeat_across_batches(tmp_path, limit):
+    numbers = np.arange(20_000) % 15_000
+    table = {"id": range(20_000), "src": [f"s{n // 2}" for n in numbers], "mt": [f"t{n}" for n in numbers]}
+    table |= {"qe_score": np.ones(20_000), "tgt_lang": ["zh"] * 19_999 + ["zh_TW"]}
+    counts = qe_ray.filter(table, tmp_path / "kept.parquet", unique=True, **limit)
+    assert outcomes(counts)["repeated"] == 4_999
+    assert ids(pq.read_table(tmp_path / "kept.parquet")) == [*range(15_000), 19_999]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+def test_scores_from_a_file_follow_their_rows_across_batches(tmp_path, kind):
+    table = tmp_path / f"rows.{kind}"
+    qe_ray.filter({"id": range(20_000), "one": np.ones(20_000)}, table, metric="one", top=1)
+    (scores := tmp_path / "kiwi.txt").write_text("".join(f"{row % 9_000}\n" for row in range(20_000)))
+    assert ids(qe_ray.filter(table, metric=scores, min_score=8_999)) == [8_999, 17_999]
+    with pytest.raises(UserError, match="would be overwritten"):
+        qe_ray.filter(table, scores, metric=scores, top=1)
+
+
+@pytest.mark.parametrize(("threshold", "unreached"), [(0.95, False), (75, True)])
+def test_it_says_when_no_row_reaches_the_threshold(cli, tmp_path, threshold, unreached):
+    table = save(ROWS, tmp_path / "rows.parquet")  # a copy has the highest score, 0.99
+    code, _, errors = cli("filter", table, "--min-score", threshold, "-o", tmp_path / "kept.parquet")
+    assert (code, "No row reaches" in errors) == (0, unreached)

@@ -1,0 +1,77 @@
+import pytest
+
+import qe_ray
+from qe_ray import UserError
+from qe_ray.tables.columns import with_columns
+
+GERMAN, SPANISH = "Unser Zug hatte wieder Verspätung.", "Nuestro tren volvió a llegar tarde."
+THANKS, MORNING = "Thank you.", "Good morning."
+
+
+def picked(table, **options):
+    return qe_ray.rerank(table, **options)["tgt_text"].to_pylist()
+
+
+def candidates(sources, **columns):
+    """Later rows score higher, and a translation is its row's number."""
+    rows = range(len(sources))
+    return {"src_text": sources, "tgt_text": list(map(str, rows)), "qe_score": list(rows)} | columns
+
+
+@pytest.mark.parametrize(
+    ("flag", "text"), [("copy", "Our train was late again"), ("wrong_language", SPANISH), ("empty", "")]
+)
+def test_a_faulty_candidate_wins_only_if_its_flag_is_allowed(flag, text):
+    table = {"src": ["Our train was late again."] * 3, "mt": [text, GERMAN, text], "qe_score": [0.9, 0.6, 0.8]}
+    assert picked(table, tgt_lang="de") == [GERMAN]
+    assert picked(table, tgt_lang="de", allow=[flag]) == [text]
+
+
+def test_varieties_of_a_language_do_not_compete():
+    table = candidates(["Bus"] * 6, tgt_lang=["zh", "zh-TW", "pt", "pt-PT", "de", "de-CH"], doc_id=[1] * 6)
+    assert picked(table) == list("012345")
+
+
+@pytest.mark.parametrize(
+    ("sources", "ids"),
+    [
+        ([THANKS, THANKS, MORNING, MORNING, THANKS, THANKS], [0, 0, 1, 1, 2, 2]),
+        ([THANKS, THANKS, THANKS, THANKS, THANKS, MORNING], [0, 0, 1, 1, 1, 2]),
+        ([THANKS, MORNING, THANKS, THANKS, MORNING, THANKS], [0, 1, 2, 0, 1, 2]),
+    ],
+)
+def test_a_repeated_source_is_refused_with_the_column_that_tells_it_apart(sources, ids):
+    table = candidates(sources, id=ids)
+    with pytest.raises(UserError, match="--column doc_id=id"):
+        picked(table)
+    assert len(picked(table, columns={"doc_id": "id"})) == 3
+
+
+@pytest.mark.parametrize("sources", ["aabbaa", "aaabbaa", "abaaba", "aabbbbccdd"])
+def test_a_repeated_source_is_refused_where_no_column_tells(sources):
+    with pytest.raises(UserError, match="Add a doc_id column"):
+        picked(candidates(list(sources)))
+
+
+@pytest.mark.parametrize("sources", ["aabbb", "aabbbb", "abab", "aabbaabb", "ababcab", "a"])
+def test_ordinary_lists_of_candidates_pass(sources):
+    table = candidates(list(sources), id=range(len(sources)))
+    assert picked(table) == [str(sources.rindex(source)) for source in dict.fromkeys(sources)]
+
+
+@pytest.mark.parametrize("document", [{}, {"doc_id": ["talk"] * 8}])
+def test_systems_tell_a_repeated_source_apart(document):
+    table = candidates([THANKS, MORNING, THANKS, "Bye."] * 2, tgt_system=list("aaaabbbb"), **document)
+    assert picked(table) == list("4567")
+
+
+def test_samples_of_one_system_compete():
+    assert picked(candidates(list("abcdd"), tgt_system=["model"] * 5)) == list("0124")
+
+
+def test_the_best_single_system_follows_the_direction_of_the_human_scores(cli, rated, tmp_path):
+    penalties = with_columns(rated, {"score": 100 - rated["score"].to_numpy()})
+    qe_ray.filter(penalties, table := tmp_path / "rows.parquet", top=1, lower_is_better="score")
+    errors = cli("rerank", table, "--lower-is-better", "score", "-o", tmp_path / "best.txt")[2]
+    by_system = penalties.to_pandas().query("tgt_lang == 'de'").groupby("tgt_system")["score"].mean()
+    assert f"{by_system.min():.2f} for the best single system ({by_system.idxmin()})" in errors
