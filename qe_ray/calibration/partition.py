@@ -23,12 +23,15 @@ from qe_ray.evaluation.kernel import Kernel, subroutine
 MOST_ATOMS = 128
 
 
-def partition(scores: np.ndarray, sources: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
-    """Each row's block mean."""
+def partition(
+    scores: np.ndarray, sources: np.ndarray, temperature: float | np.ndarray, compiled: bool = False
+) -> np.ndarray:
+    """Replaces each score with the mean of its block."""
     order, bounds = sort_within_groups(sources, scores)
     values, levels = scores[order].astype(np.float64), (scores / temperature)[order].astype(np.float64)
     means, result = np.empty(len(order)), np.empty(len(order))
-    kernel = _partition.sized(10 * int(np.square(np.minimum(np.diff(bounds), MOST_ATOMS)).sum()) + 5 * len(order))
+    steps = 10 * int(np.square(np.minimum(np.diff(bounds), MOST_ATOMS)).sum()) + 5 * len(order)
+    kernel = _partition.sized(steps, compiled)
     over_groups(lambda first, stop: kernel(values, levels, bounds, first, stop, means), bounds, 50)
     result[order] = means
     return result

@@ -1,12 +1,11 @@
-"""numba kernels that are only loaded once there is enough work to pay for it.
+"""numba kernels that are only compiled where there is enough work to pay for it.
 
-Importing numba and loading a cached kernel takes half a second, and the first compilation several
-seconds. Until a process has done a fraction of that in work, the same functions run as plain Python.
+Importing numba and loading a cached kernel takes half a second, and the first compilation several seconds. A call
+with less work than that runs the same function as plain Python.
 """
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,9 +14,13 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_steps_left = 200_000  # each about a microsecond of Python
+_MOST_PYTHON_STEPS = 200_000  # each takes about a microsecond
 _unregistered: list[Callable[..., Any]] = []
 _lock = threading.Lock()
+
+
+def worth_compiling(steps: int) -> bool:
+    return steps > _MOST_PYTHON_STEPS
 
 
 def subroutine(function: F) -> F:
@@ -27,15 +30,18 @@ def subroutine(function: F) -> F:
 
 
 class Kernel:
+    """A function of arrays that can run as plain Python or compiled by numba."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._compiled: Any = None
 
-    def sized(self, steps: int) -> Callable[..., Any]:
-        """The function to call for about this many steps of work."""
-        global _steps_left
-        _steps_left -= steps
-        if _steps_left >= 0 and "numba" not in sys.modules:
+    def sized(self, steps: int, compiled: bool = False) -> Callable[..., Any]:
+        """The function to call for about this many steps of work.
+
+        A caller that makes many small calls passes `compiled` if they add up to enough.
+        """
+        if not (compiled or worth_compiling(steps)):
             return np.errstate(all="ignore")(self._function)
         with _lock:
             from numba import njit
