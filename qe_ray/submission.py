@@ -7,41 +7,43 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pyarrow as pa
 
+from qe_ray.calibration.applying import missing_variants
+from qe_ray.calibration.calibration import Calibration
+from qe_ray.calibration.variants import VARIANTS
 from qe_ray.errors import UserError
-from qe_ray.options import VARIANTS, choose
+from qe_ray.options import choose
 from qe_ray.tables.labels import Labels
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.outputs import OutputFolder, write_text
 
-_CONTRASTIVE = ("raw", "shared", "floor", "partition")
-_NEEDS = {
-    "shared": "a fitted calibration: the paper gives no shared width",
-    "partition": "a doc_id or src_text column, to tell which rows translate one source",
-}
+
+def planned_runs(primary: str, calibration: Calibration | None, loaded: LoadedTable | None = None) -> dict[str, str]:
+    """The name of each submitted run, and its variant. Without a calibration, all that a fitted one can give."""
+    missing = missing_variants(calibration, loaded)
+    if choose("variant", primary, VARIANTS) in missing:
+        raise UserError(f"--primary {primary} needs {missing[primary]}. Choose another variant.")
+    left_out = {*missing, "ceil"}  # the paper submits no `ceil`, and no second copy of its primary run
+    if primary == "round":
+        left_out.add("round")
+    return {"primary": primary} | {f"contrastive-{name}": name for name in VARIANTS if name not in left_out}
 
 
 def runs(available: Iterable[str], primary: str) -> dict[str, str]:
-    """The name of each submitted run, and its variant."""
-    available = set(available)
-    if choose("variant", primary, VARIANTS) not in available:
-        raise UserError(f"--primary {primary} needs {_NEEDS[primary]}. Choose another variant.")
-    contrastive = [*_CONTRASTIVE, *["round"] * (primary != "round")]
-    return {"primary": primary} | {f"contrastive-{name}": name for name in contrastive if name in available}
+    return planned_runs(primary, None)
 
 
 def file_names(run_names: Iterable[str], pairs: Labels) -> list[str]:
     return [f"{run}.{part}.txt" for run in run_names for part in ("all", *dict(pairs.masks()))]
 
 
-def write_submission(
-    folder: OutputFolder, variants: Mapping[str, np.ndarray], pairs: Labels, primary: str
-) -> list[str]:
-    chosen = runs(variants, primary)
-    names = file_names(chosen, pairs)
+def write_submission(folder: OutputFolder, scores: Mapping[str, np.ndarray], pairs: Labels) -> list[str]:
+    """`scores` has those of each run, the primary first. Returns the names of the files."""
+    names = file_names(scores, pairs)
     folder.begin(names)
-    for run in reversed(chosen):  # the primary last, so that a folder that has it is whole
+    for run in reversed(list(scores)):  # the primary last, so that a folder that has it is whole
         # The shortest digits that read back exactly, so that ties stay ties. Adding 0 turns -0 into 0.
-        lines = pa.array(variants[chosen[run]] + 0.0).cast(pa.string())
-        for part, rows in (*pairs.masks(), ("all", None)):
-            own = lines if rows is None else lines.filter(rows)
-            write_text(folder.location / f"{run}.{part}.txt", "\n".join(own.to_pylist()) + "\n")
+        lines = pa.array(scores[run] + 0.0).cast(pa.string())
+        parts = {pair: lines.filter(rows) for pair, rows in pairs.masks()} | {"all": lines}
+        for part, part_lines in parts.items():
+            write_text(folder.location / f"{run}.{part}.txt", "\n".join(part_lines.to_pylist()) + "\n")
     return names

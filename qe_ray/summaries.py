@@ -1,38 +1,94 @@
-"""Results as tables of strings, for the terminal and for reports alike."""
+"""Calibrations and evaluations as tables of strings, for the terminal and for reports alike."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from qe_ray.formatting import percent
+from qe_ray.formatting import Rows, Table, p_value, percent, placed, text_table
 
 if TYPE_CHECKING:
     from qe_ray.calibration.calibration import Calibration
+    from qe_ray.evaluation.measures import Evaluation
 
-Rows = Sequence[dict[str, Any]]
-Table = tuple[list[str], list[list[str]]]
+WEIGHTS_NOTE = "The combination's weights, in logits for a lead of one standard deviation within a source:"
 
-_MEASURES = ("tau_b_all", "coverage", "spa", "acc_eq", "acc_eq_calibrated")
+_INTERVAL = "95% interval"
+# Each block of measures fits a terminal.
+_BLOCKS = {
+    "Order within each group": ("tau_b", _INTERVAL, "tau_b_all", "coverage", "gain", "p"),
+    "Pairs of systems, and pairs within each group": ("spa", "system_acc", "acc_eq", "acc_eq_calibrated"),
+    "Correlation over all rows": ("pearson", "spearman", "kendall"),
+    "Words against human error spans": ("auc", "recall_at_k", "char_f1"),
+}
+# The single table keeps the columns that it has always had in their places.
+_LEADING = ("tau_b", _INTERVAL, "tau_b_all", "coverage", "spa", "acc_eq", "acc_eq_calibrated", "gain", "p")
+_BASELINES = {"chance": "(chance)", "long_words": "(long words)"}
 
 
 def evaluation_table(rows: Rows) -> Table:
-    """With several metrics, each is tested against the first."""
+    """All measures in one wide table. With several metrics, each is tested against the first."""
+    lines = _lines(rows)
+    measures = dict.fromkeys([*_LEADING, *(measure for block in _BLOCKS.values() for measure in block)])
+    return _table(lines, [measure for measure in measures if any(measure in line for line in lines)])
+
+
+def evaluation_tables(evaluation: Evaluation) -> list[tuple[str, list[str], list[list[str]]]]:
+    """Narrow tables with titles, and with lines for the baselines. Measures that no row has are left out."""
+    lines, tables = _lines(evaluation.rows + evaluation.word_rows), []
+    for title, block in _BLOCKS.items():
+        measures = [measure for measure in block if any(line.get(measure, "-") != "-" for line in lines)]
+        if measures:
+            having = [line for line in lines if any(measure in line for measure in measures)]
+            tables.append((title, *_table(_with_baselines(having, measures), measures)))
+    return tables
+
+
+def evaluation_text(evaluation: Evaluation) -> str:
+    tables = evaluation_tables(evaluation)
+    return "\n\n".join(f"{title}, × 100:\n{text_table(header, cells)}" for title, header, cells in tables)
+
+
+def _lines(rows: Rows) -> list[dict[str, Any]]:
+    """Each row with its measures as text."""
     if len({row["pair"] for row in rows}) == 2:
-        rows = [row for row in rows if row["pair"] != "average"]  # of one pair
+        rows = [row for row in rows if row["pair"] != "average"]  # which would repeat the only pair
     base = rows[0]["metric"]
-    tested = any(row["metric"] != base for row in rows)
-    bases = {(row["pair"], row["by"]): row["tau_b_all"] for row in rows if row["metric"] == base}
-    table = []
+    bases = {(row["pair"], row["by"]): row.get("tau_b_all") for row in rows if row["metric"] == base}
+    lines = []
     for row in rows:
-        cells = [row["metric"], percent(row["tau_b"]), _interval(row["tau_b_interval"])]
-        cells += [percent(row[measure]) for measure in _MEASURES]
-        if tested and row["metric"] != base and row["tau_b_all"] is not None:
-            cells += [percent(row["tau_b_all"] - bases[row["pair"], row["by"]], signed=True), _p(row["p_values"][base])]
-        elif tested:
-            cells += ["", ""]
-        table.append(cells)
-    return _placed(rows, ["metric", "tau_b", "95% interval", *_MEASURES, *["gain", "p"] * tested], table)
+        line = {key: percent(value) for key, value in row.items() if value is None or isinstance(value, float)}
+        line |= {key: row[key] for key in ("metric", "pair", "by")}
+        if "tau_b_interval" in row:
+            line[_INTERVAL] = _interval(row["tau_b_interval"])
+        if row["metric"] != base and row.get("tau_b_all") is not None:
+            line["gain"] = percent(row["tau_b_all"] - bases[row["pair"], row["by"]], signed=True)
+            line["p"] = p_value(row["p_values"][base])
+        lines.append(line)
+    return lines
+
+
+def _with_baselines(lines: Rows, measures: Sequence[str]) -> list[Mapping[str, Any]]:
+    """Adds a line for each baseline, once for neighbouring lines that share it."""
+    baselines = [
+        [
+            {"metric": label, "pair": line["pair"], "by": line["by"]} | cells
+            for baseline, label in _BASELINES.items()
+            if (cells := {name: line[f"{name}_{baseline}"] for name in measures if f"{name}_{baseline}" in line})
+        ]
+        for line in lines
+    ]
+    extended: list[Mapping[str, Any]] = []
+    for line, of_line, of_next in zip(lines, baselines, [*baselines[1:], []], strict=True):
+        extended.append(line)
+        if of_line != of_next:
+            extended += of_line
+    return extended
+
+
+def _table(lines: Rows, measures: Sequence[str]) -> Table:
+    header = ["metric", *measures]
+    return placed(lines, header, [[line.get(name, "") for name in header] for line in lines])
 
 
 def widths_table(calibration: Calibration) -> Table:
@@ -45,50 +101,27 @@ def widths_table(calibration: Calibration) -> Table:
     return ["language", "sigma", "k", "epsilon", "temperature", ""], table
 
 
+def weights_table(calibration: Calibration) -> Table:
+    """A row for each feature and a column for each language. It has no rows if there is no combination."""
+    combinations, table = calibration.combinations.values(), []
+    for feature in dict.fromkeys(feature for combination in combinations for feature in combination.terms):
+        origin = "tgt_text" if feature.metric is None else calibration.metrics[int(feature.metric)].name or "-"
+        terms = [combination.terms.get(feature) for combination in combinations]
+        table.append([origin, feature.kind, *(f"{term.weight:+z.2f}" if term else "-" for term in terms)])
+    return ["from", "feature", *calibration.combinations], table
+
+
 def gains_table(calibration: Calibration) -> Table:
     table = []
     for code, width in calibration.languages.items():
-        for variant, found in width.training.get("cross_validated", {}).items():
+        for variant, gains in (width.training.get("cross_validated") or {}).items():
             cells = [code, variant]
             for measure in ("tau_b", "tau_b_all"):
-                cells += [percent(found[f"{measure}_gain"], signed=True), _interval(found[f"{measure}_gain_interval"])]
-            table.append([*cells, percent(found["coverage"])])
-    return ["language", "variant", "tau_b gain", "95% interval", "tau_b_all gain", "95% interval", "coverage"], table
-
-
-def systems_table(rows: Rows) -> Table:
-    table = [
-        [
-            str(row["cluster"]),
-            row["system"],
-            f"{row['mean']:.4f}",
-            "-" if row["low"] is None else f"[{row['low']:.4f}, {row['high']:.4f}]",
-            f"{row['sources']:,}",
-        ]
-        for row in rows
-    ]
-    return _placed(rows, ["cluster", "system", "mean", "95% interval", "sources"], table)
-
-
-def tests_table(rows: Rows) -> Table:
-    counts, table = ("wins", "ties", "losses"), []
-    for row in rows:
-        difference = "-" if row["difference"] is None else f"{row['difference']:+.4f}"
-        tally = [f"{row[name]:,}" for name in counts]
-        table.append([row["system"], row["against"], difference, *tally, _p(row["p_value"])])
-    return _placed(rows, ["system", "against", "difference", *counts, "p"], table)
-
-
-def _placed(rows: Rows, header: list[str], table: list[list[str]]) -> Table:
-    """Puts each row's language pair in front, and its slice if there are slices."""
-    sliced = any(row["by"] is not None for row in rows)
-    places = ([row["pair"], *[row["by"] or "(all)"] * sliced] for row in rows)
-    return ["pair", *["slice"] * sliced, *header], [place + cells for place, cells in zip(places, table, strict=True)]
+                cells.append(percent(gains.get(f"{measure}_gain"), signed=True))
+                cells.append(_interval(gains.get(f"{measure}_gain_interval")))
+            table.append([*cells, percent(gains.get("coverage"))])
+    return ["language", "variant", "tau_b gain", _INTERVAL, "tau_b_all gain", _INTERVAL, "coverage"], table
 
 
 def _interval(bounds: Sequence[float] | None) -> str:
     return f"[{percent(bounds[0])}, {percent(bounds[1])}]" if bounds else "-"
-
-
-def _p(value: float | None) -> str:
-    return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"

@@ -1,1 +1,1 @@
-"""Choosing ties: buckets, the partition of a source, fitting, and calibration.json."""
+"""What is fitted to human scores: ties, a combination of metrics and intervals, and their calibration.json."""

@@ -1,101 +1,171 @@
-"""A fitted calibration: its file, what it may be applied to, and applying it."""
+"""A fitted calibration: where it comes from, and which scores it may be applied to."""
 
 from __future__ import annotations
 
-import json
-import math
+import copy
 import os
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from qe_ray.calibration.variants import BUCKETED, SCALE, bucket
-from qe_ray.console import say
+from qe_ray.calibration.combination import Combination
+from qe_ray.calibration.fitted_metric import FittedMetric, PaperMetric, in_fitted_order, is_on_scale
+from qe_ray.calibration.stored import FORMAT, read_stored
+from qe_ray.calibration.variants import PAPER, SCALE
 from qe_ray.errors import UserError
-from qe_ray.options import COMETKIWI_22, PAPER
+from qe_ray.formatting import counted
 from qe_ray.signature import Signature
-from qe_ray.tables.columns import fold
-from qe_ray.tables.labels import language
+from qe_ray.tables.columns import Wanted, fold, missing_column
+from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
-from qe_ray.tables.metrics import Metric
+from qe_ray.tables.metrics import DEFAULT_METRIC, Metric, MetricLike, chosen_metric, chosen_metrics
 from qe_ray.tables.outputs import write_json
 
-FORMAT = 1
 _PAPER_WIDTHS, _PAPER_K = {"de": 3.497, "zh": 2.756}, 0.2
-_SCALE_TOLERANCE = 10
-_ROWS_FOR_A_SPREAD = 8  # fewer can lie close together by chance
+_WITHOUT_COMBINATION = "`submit` and `evaluate` can also leave out the combined variants, with --no-combination."
 
 
 @dataclass
 class Width:
+    """How the scores of one target language are tied. All but `k` are on the scale of s."""
+
     sigma: float
     k: float
     epsilon: float
-    temperature: float | None = None  # of `partition`; σ where none was fitted
+    temperature: float | None = None  # of `partition`, which uses σ where none was fitted
     training: dict[str, Any] = field(default_factory=dict)  # counts, the curve and cross-validated gains
 
-    def __post_init__(self) -> None:
-        numbers = (self.sigma, self.k, self.epsilon, self.temperature or 0)
-        if not all(math.isfinite(number) and number >= 0 for number in numbers) or not self.sigma:
-            raise ValueError("sigma must be positive, and k, epsilon and temperature not negative")
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Width:
+        training = stored.get("training") or {}
+        return cls(stored["sigma"], stored["k"], stored["epsilon"], stored.get("temperature"), training)
 
 
 @dataclass
 class Calibration:
-    languages: dict[str, Width]
+    """All that `calibrate` fits: bucket widths, a combination and intervals. The widths are for the first metric."""
+
+    languages: dict[str, Width]  # by target language
     shared: Width | None = None
-    signature: Signature | None = None  # of the training scores, where they had one
+    metrics: list[FittedMetric] = field(default_factory=lambda: [FittedMetric()])
     intervals: dict[str, Any] = field(default_factory=dict)  # by language pair
-    column: str | None = None  # of the training scores, where they were no file
+    combinations: dict[str, Combination] = field(default_factory=dict)  # by target language
     name: str = "the calibration"
     file: Location | None = None
 
     @classmethod
     def of(cls, given: Calibration | PathLike) -> Calibration:
+        """From a calibration.json, or `paper` for the published widths."""
         if isinstance(given, Calibration):
             return given
         if given == PAPER:
-            widths = {code: Width(width / _PAPER_K, _PAPER_K, width) for code, width in _PAPER_WIDTHS.items()}
-            return cls(widths, name=PAPER)
+            return cls.paper()
         file = Location.of(given)
-        with file.open() as binary:
-            content = binary.read()
         try:
-            stored = json.loads(content)
-            if stored["format"] > FORMAT:
-                raise UserError(f"{file} has format {stored['format']}, from a later qe-ray. Upgrade qe-ray.")
-            return cls(
-                {language(code): _width(entry) for code, entry in stored["languages"].items()},
-                stored.get("shared") and _width(stored["shared"]),
-                stored.get("signature") and Signature.from_json(stored["signature"]),
-                stored.get("intervals", {}),
-                stored.get("column"),
-                os.fspath(given),
-                file,
-            )
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise UserError(f"{file} is no calibration ({reason}). Make one with `qe-ray calibrate`.") from error
+            stored = read_stored(file)
+            metrics = [FittedMetric.from_json(metric) for metric in (stored, *stored["other_metrics"])]
+        except (ValueError, TypeError, RecursionError) as error:
+            raise UserError(
+                f"{file} is no calibration that can be used ({error}). Correct it, or make one with `qe-ray calibrate`."
+            ) from error
+        return cls(
+            {code: Width.from_json(width) for code, width in stored["languages"].items()},
+            Width.from_json(stored["shared"]) if stored.get("shared") else None,
+            metrics,
+            stored["intervals"],
+            {code: Combination.from_json(combination) for code, combination in stored["combinations"].items()},
+            os.fspath(given),
+            file,
+        )
+
+    @classmethod
+    def paper(cls, signature: Signature | None = None) -> Calibration:
+        """The published widths. `signature` is that of a copy on disk which was found to be COMETKiwi-22."""
+        widths = {code: Width(width / _PAPER_K, _PAPER_K, width) for code, width in _PAPER_WIDTHS.items()}
+        metric = FittedMetric(signature=signature, lower_is_better=False) if signature else PaperMetric()
+        return cls(widths, metrics=[metric], name=PAPER)
+
+    def save(self, target: Location | PathLike) -> None:
+        first, *others = (metric.to_json() for metric in self.metrics)
+        content = {
+            "format": FORMAT,
+            **first,
+            "other_metrics": others,
+            "languages": {code: asdict(width) for code, width in self.languages.items()},
+            "shared": self.shared and asdict(self.shared),
+            "combinations": {code: combination.to_json() for code, combination in self.combinations.items()},
+            "intervals": self.intervals,
+        }
+        write_json(target if isinstance(target, Location) else Location.of(target), content)
 
     @property
     def files(self) -> list[Location]:
         return [self.file] if self.file else []
 
-    def save(self, target: Location | PathLike) -> None:
-        write_json(
-            target if isinstance(target, Location) else Location.of(target),
-            {
-                "format": FORMAT,
-                "signature": self.signature and asdict(self.signature),
-                "column": self.column,
-                "languages": {code: asdict(width) for code, width in self.languages.items()},
-                "shared": self.shared and asdict(self.shared),
-                "intervals": self.intervals,
-            },
-        )
+    @property
+    def signature(self) -> Signature | None:
+        return self.metrics[0].signature
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that its variants read, beside the languages and the metrics."""
+        needed = {column for combination in self.combinations.values() for column in combination.columns}
+        return ("doc_id", "src_text", *sorted(needed))
+
+    @property
+    def is_paper(self) -> bool:
+        return self.name == PAPER and self.file is None
+
+    def without_combination(self) -> Calibration:
+        return replace(self, metrics=self.metrics[:1], combinations={})
+
+    def chosen_metrics(self, metric: MetricLike | None, table_input: Input) -> MetricLike:
+        """What -m names. Without it, the table's columns that have the fitted metrics' signatures, or else names.
+
+        A column that merely has the fitted name never displaces all the scores that qe-ray put in the table.
+        """
+        if metric is not None:
+            return metric
+        preview = copy.copy(table_input)
+        wanted = Wanted(optional=(DEFAULT_METRIC, *(fitted.column for fitted in self.metrics if fitted.column)))
+        names, signatures = next(preview.batches(wanted)).column_names, preview.signatures
+        columns = []
+        for fitted in self.metrics:
+            named = [name for name in names if fitted.column and fold(name) == fold(fitted.column)]
+            signed = [name for name, signature in signatures.items() if fitted.is_signed_by(signature)]
+            columns += ([name for name in signed if name in named] or signed or named)[:1]
+        usual = set(signatures) or {DEFAULT_METRIC}.intersection(names)
+        if len(columns) == len(self.metrics) and (not usual or usual.intersection(columns)):
+            return columns
+        return chosen_metric(None, table_input) if len(self.metrics) == 1 else chosen_metrics(None, table_input)
+
+    def directed(self, loaded: LoadedTable) -> LoadedTable:
+        """The table with its metrics in the order and the directions that they were fitted in."""
+        self._check_count(len(loaded.metrics))
+        metrics = zip(self.metrics, in_fitted_order(self.metrics, loaded.metrics), strict=True)
+        return replace(loaded, metrics=[fitted.directed(metric, self.name) for fitted, metric in metrics])
+
+    def combined(self, loaded: LoadedTable) -> np.ndarray:
+        """The variant `combined`, on the scale of s. It is NaN for a row that lacks one of the metrics."""
+        from qe_ray.calibration.applying import combined_for_decisions
+
+        return combined_for_decisions(self, loaded)
+
+    def targets(self, loaded: LoadedTable) -> dict[str, np.ndarray]:
+        """The rows of each target language. A table without languages is taken to be in the calibration's only one."""
+        if loaded.has("tgt_lang"):
+            targets = dict(loaded.targets.masks())
+            self.check_languages(targets, loaded.input.name)
+            return targets
+        if len(self.languages) > 1:
+            raise UserError(
+                f"{loaded.input.name} states no target language, and {self.name} has {', '.join(self.languages)}. "
+                "Name it with --tgt-lang."
+            )
+        return {code: np.ones(len(loaded), bool) for code in self.languages}
 
     def check_languages(self, codes: Iterable[str], table: str) -> None:
         if missing := sorted(set(codes) - self.languages.keys()):
@@ -104,59 +174,62 @@ class Calibration:
                 f"{', '.join(self.languages)}. Calibrate on human scores in that language, or remove those rows."
             )
 
-    def check_model(self, signature: Signature | None) -> bool:
-        """Refuses another model's scores. False if either model is unknown, so that only scales can tell."""
-        if signature and self.name == PAPER and not self.file:
-            from qe_ray.models.comet.published import is_cometkiwi_22
-
-            if not is_cometkiwi_22(signature):
-                raise UserError(
-                    f"The paper's widths are for {COMETKIWI_22}, and {signature.model} could not be recognised "
-                    "as that model. Fit widths for it: use `run --train`, or `qe-ray calibrate`."
+    def check_table(self, loaded: LoadedTable) -> None:
+        """Refuses a table with another language, or without a column that the combination reads. Needs no scores."""
+        combinations = [self.combinations[code] for code in self.targets(loaded) if code in self.combinations]
+        needed = {column for combination in combinations for column in combination.columns}
+        for column in sorted(needed) if loaded.has("doc_id") or loaded.has("src_text") else ():
+            if not loaded.has(column):
+                refit = "with --no-system-mean" if column == "tgt_system" else "on a table without it"
+                way_out = (
+                    f"The combination in {self.name} needs it. Name it with --column {column}=YOUR_NAME, or "
+                    f"calibrate {refit}. {_WITHOUT_COMBINATION}"
                 )
-            return True
-        if not (signature and self.signature):
-            return False
-        if not signature.same_metric(self.signature):
-            raise UserError(
-                f"{self.name} was fitted to another model ({self.signature}) than that of these scores "
-                f"({signature}). Calibrate again on this model's scores."
-            )
-        return True
+                raise missing_column(loaded.input.name, column, loaded.input.found, way_out)
 
-    def check_scale(self, loaded: LoadedTable, metric: Metric) -> None:
-        for code, rows in loaded.targets.masks():
-            values, fitted = SCALE * metric.values[rows], self.languages[code].sigma
-            least = 1 / _SCALE_TOLERANCE if np.ptp(values) and len(values) >= _ROWS_FOR_A_SPREAD else 0
-            if not least <= values.std() / fitted <= _SCALE_TOLERANCE:
+    def check_model(self, signature: Signature | None) -> bool:
+        """Refuses another model than the first metric's. False if either is unknown, so that only scales can tell."""
+        return self.metrics[0].check_model(signature, self.name)
+
+    def check_models(self, signatures: Sequence[Signature]) -> None:
+        """Refuses a job whose models leave out one of the combination's."""
+        if len(signatures) < len(self.metrics):
+            self._check_count(len(signatures))
+        for fitted in self.metrics:
+            if not any(map(fitted.is_signed_by, signatures)):
+                fitted.check_model(signatures[0], self.name)
+
+    def check_scale(self, loaded: LoadedTable, metric: Metric, position: int = 0) -> None:
+        """`position` is the metric's among those that were fitted."""
+        for code, rows in self.targets(loaded).items():
+            sigmas = self.combinations[code].sigmas if code in self.combinations else [0.0] * len(self.metrics)
+            scores, sigma = SCALE * metric.values[rows], sigmas[position] if position else self.languages[code].sigma
+            if sigma and not is_on_scale(scores, sigma):
                 raise UserError(
                     f"{metric.name} is on another scale than {self.name}: for {code}, σ of 100 × the score is "
-                    f"{values.std():.4g} here and {fitted:.4g} there. Rescale it, or calibrate on this metric."
+                    f"{scores.std():.4g} here and {sigma:.4g} there. Rescale it, or calibrate on this metric."
                 )
 
-    def check(self, loaded: LoadedTable, metric: Metric) -> None:
-        self.check_languages((code for code, _ in loaded.targets.masks()), loaded.input.name)
-        if not self.check_model(metric.signature):
-            self.check_scale(loaded, metric)
-            if self.column and not metric.file and fold(self.column) != fold(metric.name):
-                say(f"{self.name} was fitted to {self.column}. It suits {metric.name} only if that is the same metric")
+    def check(self, loaded: LoadedTable, strict: bool = True) -> None:
+        """Refuses a table or metrics that the calibration is not for. `loaded` comes from `directed`.
 
-    def variants(self, loaded: LoadedTable, metric: Metric) -> dict[str, np.ndarray]:
-        """Each variant that this calibration and this table allow, on the scale of s."""
-        from qe_ray.calibration.partition import partition
+        Without `strict`, another unsigned column is allowed even where the table also holds the fitted one.
+        """
+        self.check_table(loaded)
+        for position, (fitted, metric) in enumerate(zip(self.metrics, loaded.metrics, strict=True)):
+            if not fitted.check_model(metric.signature, self.name):
+                if strict and not metric.signature:
+                    fitted.refuse_other_column(metric, loaded.input, self.name)
+                self.check_scale(loaded, metric, position)
+                fitted.note_other_column(metric, self.name)
 
-        self.check(loaded, metric)
-        scores, epsilon, temperature = SCALE * metric.values, np.empty(len(loaded)), np.empty(len(loaded))
-        for code, rows in loaded.targets.masks():
-            width = self.languages[code]
-            epsilon[rows], temperature[rows] = width.epsilon, width.temperature or width.sigma
-        found = {"raw": scores} | {mode: bucket(scores, epsilon, mode) for mode in BUCKETED}
-        if self.shared:
-            found["shared"] = bucket(scores, self.shared.epsilon)
-        if loaded.sources is not None:
-            found["partition"] = partition(scores, loaded.sources, temperature)
-        return found
-
-
-def _width(entry: dict[str, Any]) -> Width:
-    return Width(entry["sigma"], entry["k"], entry["epsilon"], entry.get("temperature"), entry.get("training", {}))
+    def _check_count(self, count: int) -> None:
+        if count == len(self.metrics):
+            return
+        if len(self.metrics) == 1:
+            raise UserError(f"{self.name} was fitted to one metric, not {count}. Choose one, or calibrate on them all.")
+        names = " ".join(fitted.name or "FILE" for fitted in self.metrics)
+        raise UserError(
+            f"{self.name} combines {counted(len(self.metrics), 'metric')}, but this command was given {count}. "
+            f"Pass -m {names}. {_WITHOUT_COMBINATION}"
+        )

@@ -9,7 +9,8 @@ a level gets the narrowest member that did so often enough.
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ import numpy as np
 from qe_ray.errors import UserError
 from qe_ray.tables.loaded import LoadedTable
 
-_PROBABILITIES = np.linspace(0, 1, 51)
-_MISSES = np.linspace(1, 0, 201)  # the share that each member of the family aims to leave out
+PROBABILITIES = np.linspace(0, 1, 51)
+MISSES = np.linspace(1, 0, 201)  # the share that each member of the family aims to leave out
 _LOWER_SHARES = np.linspace(0, 1, 11)
 _KNOTS = np.array([0.005, 0.03, 0.1, 0.25, 0.45, 0.65, 0.85, 0.97])  # as quantiles of the metric
 _NEIGHBOURS = 60  # rows on each side of a knot, at least
@@ -26,15 +27,21 @@ _NEIGHBOURS = 60  # rows on each side of a knot, at least
 
 @dataclass
 class IntervalModel:
+    """The family of intervals of one language pair, and how often each member held the human score."""
+
     knots: list[float]
     quantiles: list[list[float]]  # of the human score, at each knot
     lower_share: float  # of the misses that lie below: human scores are skewed, so rarely half
     covered: list[float]  # the share of held-out rows, for each member of the family
     sources: int  # held out
 
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> IntervalModel:
+        return cls(**{field.name: stored[field.name] for field in fields(cls)})
+
     def bounds(self, scores: np.ndarray, miss: float) -> tuple[np.ndarray, np.ndarray]:
         low, high = (
-            np.interp(scores, self.knots, [np.interp(probability, _PROBABILITIES, row) for row in self.quantiles])
+            np.interp(scores, self.knots, [np.interp(probability, PROBABILITIES, row) for row in self.quantiles])
             for probability in (miss * self.lower_share, 1 - miss * (1 - self.lower_share))
         )
         return low, high
@@ -48,7 +55,7 @@ class IntervalModel:
                 f"The calibration has too little data in {pair} for the level {level:g}: about "
                 f"{2 * self.sources} sources, where at least {needed} are needed. Lower --level, or add human scores."
             )
-        return self.bounds(scores, _MISSES[enough.argmax()])
+        return self.bounds(scores, MISSES[enough.argmax()])
 
 
 def fit_intervals(loaded: LoadedTable, rows: np.ndarray) -> dict[str, Any]:
@@ -57,7 +64,7 @@ def fit_intervals(loaded: LoadedTable, rows: np.ndarray) -> dict[str, Any]:
         sources, dense = np.unique(loaded.required_sources[in_pair & rows], return_inverse=True)
         if len(sources) >= 2:
             held_out = (np.random.default_rng(0).permutation(len(sources)) % 2 == 1)[dense]
-            scores, human = loaded.metric.values[in_pair & rows], loaded.human[in_pair & rows]
+            scores, human = loaded.metrics[0].merit[in_pair & rows], loaded.human[in_pair & rows]
             models[pair] = asdict(_fit(scores, human, held_out, len(sources) // 2))
     return models
 
@@ -69,7 +76,7 @@ def _fit(scores: np.ndarray, human: np.ndarray, held_out: np.ndarray, sources: i
     for share in _KNOTS:
         centre, reach = int(share * len(order)), max(_NEIGHBOURS, int(min(share / 2, 0.12) * len(order)))
         near = slice(max(0, centre - reach), centre + reach)
-        row = np.quantile(humans[near], _PROBABILITIES)
+        row = np.quantile(humans[near], PROBABILITIES)
         row[[0, -1]] = humans.min(), humans.max()
         knots[float(np.median(by_score[near]))] = row.tolist()
     model = IntervalModel(list(knots), list(knots.values()), 0.5, [], sources)
@@ -82,7 +89,7 @@ def _fit(scores: np.ndarray, human: np.ndarray, held_out: np.ndarray, sources: i
     model.lower_share = min(_LOWER_SHARES.tolist(), key=mean_width)
     order = np.argsort(scores[held_out])  # interpolation is far faster in order
     scores, human = scores[held_out][order], human[held_out][order]
-    for miss in _MISSES:
+    for miss in MISSES:
         low, high = model.bounds(scores, miss)
         model.covered.append(float(((low <= human) & (human <= high)).mean()))
     return model

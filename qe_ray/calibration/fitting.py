@@ -1,35 +1,39 @@
-"""Tuning ε and the partition's temperature on training labels, and estimating honestly what they gain."""
+"""Fitting ε, the partition's temperature and the combination to training labels, and estimating what they gain."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from qe_ray.calibration.calibration import Calibration, Width
+from qe_ray.calibration.combination import Combination, fit_combination
 from qe_ray.calibration.conformal import fit_intervals
+from qe_ray.calibration.features import Features, features_of
+from qe_ray.calibration.fitted_metric import FittedMetric
+from qe_ray.calibration.gains import gains_over_raw, listed
 from qe_ray.calibration.partition import partition
-from qe_ray.calibration.variants import SCALE, bucket
+from qe_ray.calibration.variants import BUCKETED, SCALE, Grid, bucket
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.evaluation.measures import NO_ORDERED_GROUP, human_ranks, tau_terms
-from qe_ray.evaluation.resampling import bootstrap_sums, interval
-from qe_ray.evaluation.tau import GroupTaus, HumanRanks, ratio
-from qe_ray.options import Grid
-from qe_ray.tables.labels import language
+from qe_ray.evaluation.kernel import worth_compiling
+from qe_ray.evaluation.measures import NO_ORDERED_GROUP, human_ranks
+from qe_ray.evaluation.tau import GroupTaus, HumanRanks
+from qe_ray.tables.labels import combined
+from qe_ray.tables.languages import language
 from qe_ray.tables.loaded import LoadedTable
 
 TEMPERATURES = 2 ** np.arange(-1, 3.5, 0.5)  # in σ: from half to eightfold
 _FOLDS = 5
 _DRAW = 1e-12  # means this close differ by rounding alone
+_STEPS_FOR_A_ROW = 1500  # of the kernels, over all widths and temperatures
 
 
 def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> list[str]:
     """Those wanted, or all that have something to rank. Needs no metric, so it can run before scoring."""
-    ranks = human_ranks(loaded)
-    in_ordered_group = (ranks.untied_pairs > 0)[loaded.groups]
+    in_ordered_group = (human_ranks(loaded).untied_pairs > 0)[loaded.groups]
     present = dict(loaded.targets.masks())
     usable = [code for code, rows in present.items() if in_ordered_group[rows].any()]
     if wanted is None:
@@ -49,29 +53,33 @@ def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> li
     return codes
 
 
-def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid) -> Calibration:
-    """`loaded` has only rows with a human score."""
-    codes = trainable_languages(loaded, languages)
-    masks = {code: rows for code, rows in loaded.targets.masks() if code in codes}
+def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, columns: Collection[str]) -> Calibration:
+    """`loaded` has only rows with a human score. `columns` are those that the combination may read."""
+    codes = trainable_languages(loaded, languages or None)
     documents = loaded.labels("doc_id").codes
     folds = (np.random.default_rng(0).permutation(documents.max() + 1) % _FOLDS)[documents]
-    sweeps = {code: _Sweep(loaded, rows, folds, grid, code) for code, rows in masks.items()}
-    pooled = (
-        sweeps[codes[0]] if len(codes) == 1 else _Sweep(loaded, np.any(list(masks.values()), 0), folds, grid, "all")
+    masks = {code: rows for code, rows in loaded.targets.masks() if code in codes}
+    used = np.any(list(masks.values()), 0)
+    sweeps = {code: _Training(loaded, rows, folds, grid, code) for code, rows in masks.items()}
+    pooled = sweeps[codes[0]] if len(codes) == 1 else _Training(loaded, used, folds, grid, "all languages")
+    calibration = Calibration(
+        {},
+        Width(pooled.sigma, grid.ks[pooled.best], pooled.epsilons[pooled.best], training={"languages": codes}),
+        [FittedMetric.of(metric) for metric in loaded.metrics],
+        fit_intervals(loaded, used),
     )
-    shared_by_fold = pooled.epsilons_by_fold()
-    return Calibration(
-        {code: sweep.width(shared_by_fold) for code, sweep in sweeps.items()},
-        Width(pooled.sigma, pooled.ks[pooled.best], pooled.epsilons[pooled.best], training={"languages": codes}),
-        loaded.metric.signature,
-        fit_intervals(loaded, np.any(list(masks.values()), 0)),
-        None if loaded.metric.file else loaded.metric.name,
-    )
-
-
-def first_best(values: np.ndarray) -> int:
-    known = np.nan_to_num(values, nan=-np.inf)
-    return int(np.argmax(known >= known.max() - _DRAW))
+    features, shared_by_fold = features_of(loaded, columns), pooled.epsilons_by_fold()
+    for code, training in sweeps.items():
+        held_out = training.held_out_buckets(shared_by_fold)
+        temperature, held_out["partition"] = training.temperature()
+        in_language = {feature: values[masks[code]] for feature, values in features.items()}
+        if combination := training.combination(in_language, np.ones(len(training.scores), bool)):
+            calibration.combinations[code] = combination
+            held_out |= training.held_out_combinations(in_language)
+        else:
+            say(f"Fitted no combination for {code}: it needs translations of one source whose scores differ.")
+        calibration.languages[code] = training.width(temperature, held_out)
+    return calibration
 
 
 @dataclass
@@ -82,70 +90,81 @@ class _Choice:
     measure: str
 
     def best(self, groups: np.ndarray | None = None) -> int:
+        """The first candidate wins a draw."""
         among = self.taus if groups is None else self.taus.among(groups)
-        return first_best(getattr(among, self.measure)())
+        means = np.nan_to_num(among.means()[self.measure], nan=-np.inf)
+        return int(np.argmax(means >= means.max() - _DRAW))
 
     def best_by_fold(self, folds: np.ndarray) -> np.ndarray:
         """For each fold, the choice made without it."""
         return np.array([self.best(folds != fold) for fold in range(_FOLDS)])
 
 
-class _Sweep:
+class _Training:
+    """The training rows of one target language, or of all, swept over the grid of widths."""
+
     def __init__(self, loaded: LoadedTable, rows: np.ndarray, folds: np.ndarray, grid: Grid, label: str) -> None:
-        self.scores, self.sources, self.row_folds = (
-            SCALE * loaded.metric.values[rows],
-            loaded.required_sources[rows],
-            folds[rows],
-        )
+        self.scores, self.sources = SCALE * loaded.metrics[0].merit[rows], loaded.required_sources[rows]
         if not np.ptp(self.scores):
-            raise UserError(
-                f"{loaded.metric.name} is the same in every row for {label}. There is nothing to calibrate."
-            )
-        self.sigma, self.ks = float(self.scores.std()), grid.ks
+            name = loaded.metrics[0].name
+            raise UserError(f"{name} is the same in every row for {label}. There is nothing to calibrate.")
+        self.sigmas = [float((SCALE * metric.merit[rows]).std()) for metric in loaded.metrics]
+        self.sigma, self.ks = self.sigmas[0], grid.ks
         self.epsilons = [k * self.sigma for k in self.ks]
-        self.ranks = HumanRanks(loaded.groups[rows], loaded.human[rows])
-        self.folds = self.row_folds[np.unique(self.ranks.groups, return_index=True)[1]]
+        self.systems = 1
+        if loaded.has("tgt_system"):
+            self.systems = int(combined(loaded.pairs.codes[rows], loaded.systems.codes[rows]).max()) + 1
+        self.compiled = worth_compiling(_STEPS_FOR_A_ROW * len(loaded))
+        self.ranks = HumanRanks(loaded.groups[rows], loaded.human_merit[rows], self.compiled)
+        self.row_folds = folds[rows]
+        self.group_folds = self.row_folds[np.unique(self.ranks.groups, return_index=True)[1]]
         self.choice = _Choice(self.ranks.sweep(self.scores, self.epsilons), grid.measure)
         self.best = self.choice.best()
 
     def epsilons_by_fold(self) -> np.ndarray:
-        return np.array(self.epsilons)[self.choice.best_by_fold(self.folds)]
+        return np.array(self.epsilons)[self.choice.best_by_fold(self.group_folds)]
 
-    def width(self, shared_by_fold: np.ndarray) -> Width:
-        temperatures = TEMPERATURES * self.sigma
-        tried = [self.ranks.taus(partition(self.scores, self.sources, value)) for value in temperatures]
-        partitions = _Choice(GroupTaus(np.array([found.taus for found in tried]), tried[0].ordered), "tau_b_all")
-        own = self.epsilons_by_fold()[self.row_folds]
-        held_out = {mode: self.ranks.taus(bucket(self.scores, own, mode)) for mode in ("round", "floor", "ceil")}
-        held_out["shared"] = self.ranks.taus(bucket(self.scores, shared_by_fold[self.row_folds]))
-        chosen = partitions.best_by_fold(self.folds)[self.folds]
-        held_out["partition"] = GroupTaus(partitions.taus.taus[chosen, np.arange(len(chosen))], tried[0].ordered)
+    def held_out_buckets(self, shared_by_fold: np.ndarray) -> dict[str, GroupTaus]:
+        epsilons = self.epsilons_by_fold()[self.row_folds]
+        variants = {mode: bucket(self.scores, epsilons, mode) for mode in BUCKETED}
+        variants["shared"] = bucket(self.scores, shared_by_fold[self.row_folds])
+        return {name: self.ranks.taus(values) for name, values in variants.items()}
+
+    def temperature(self) -> tuple[float, GroupTaus]:
+        """The best temperature, and each group's τ_b at the one that was chosen without its fold."""
+        temperatures, ordered = TEMPERATURES * self.sigma, self.choice.taus.ordered
+        tried = np.array([self._partitioned(self.scores, temperature).taus for temperature in temperatures])
+        choice = _Choice(GroupTaus(tried, ordered), "tau_b_all")
+        chosen = choice.best_by_fold(self.group_folds)[self.group_folds]
+        return float(temperatures[choice.best()]), GroupTaus(tried[chosen, np.arange(len(chosen))], ordered)
+
+    def combination(self, features: Features, rows: np.ndarray) -> Combination | None:
+        if not rows.any():
+            return None
+        features = {feature: values[rows] for feature, values in features.items()}
+        return fit_combination(features, self.ranks.human[rows], self.sources[rows], self.systems, self.sigmas)
+
+    def held_out_combinations(self, features: Features) -> dict[str, GroupTaus]:
+        """Each fold is scored by a combination of the others, or keeps its raw scores if they allow none."""
+        scores, temperatures = self.scores.copy(), np.full(len(self.scores), self.sigma)
+        for fold in range(_FOLDS):
+            held_out = self.row_folds == fold
+            if combination := self.combination(features, ~held_out):
+                scores[held_out] = combination.scores(features, self.scores, self.sources)[held_out]
+                temperatures[held_out] = combination.temperature
+        return {"combined": self.ranks.taus(scores), "combined-partition": self._partitioned(scores, temperatures)}
+
+    def width(self, temperature: float, held_out: dict[str, GroupTaus]) -> Width:
         swept = self.choice.taus
-        training = {
+        training: dict[str, Any] = {
             "rows": len(self.scores),
             "groups": int(swept.ordered.sum()),
             "selected_by": self.choice.measure,
             "at_grid_edge": self.best == len(self.ks) - 1,
-            "cross_validated": _gains(GroupTaus(swept.taus[0], swept.ordered), held_out),
-            "curve": {"k": self.ks}
-            | {name: _listed(getattr(swept, name)()) for name in ("tau_b", "tau_b_all", "coverage")},
+            "cross_validated": gains_over_raw(GroupTaus(swept.taus[0], swept.ordered), held_out),
+            "curve": {"k": self.ks} | {measure: listed(means) for measure, means in swept.means().items()},
         }
-        temperature = float(temperatures[partitions.best()])
         return Width(self.sigma, self.ks[self.best], self.epsilons[self.best], temperature, training)
 
-
-def _gains(raw: GroupTaus, variants: dict[str, GroupTaus]) -> dict[str, dict[str, Any]]:
-    terms = np.hstack([tau_terms(found) for found in (raw, *variants.values())])
-    sums = np.vstack([terms.sum(0), bootstrap_sums(terms)]).reshape(-1, len(variants) + 1, 3)  # row 0: as observed
-    gains: dict[str, dict[str, Any]] = {}
-    for index, (name, found) in enumerate(variants.items(), 1):
-        gains[name] = {"coverage": _listed([found.coverage()])[0]}
-        for measure, denominator in (("tau_b", 1), ("tau_b_all", 2)):
-            means = ratio(sums[..., 0], sums[..., denominator])
-            gain = means[:, index] - means[:, 0]
-            gains[name] |= {f"{measure}_gain": _listed(gain[:1])[0], f"{measure}_gain_interval": interval(gain[1:])}
-    return gains
-
-
-def _listed(values: Sequence[Any] | np.ndarray) -> list[float | None]:
-    return [None if np.isnan(value) else float(value) for value in values]
+    def _partitioned(self, scores: np.ndarray, temperature: float | np.ndarray) -> GroupTaus:
+        return self.ranks.taus(partition(scores, self.sources, temperature, self.compiled))

@@ -1,19 +1,21 @@
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from qe_ray.calibration.calibration import Calibration
 from qe_ray.calibration.conformal import IntervalModel
+from qe_ray.calibration.variants import LEVEL
 from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
-from qe_ray.tables.columns import fold, with_columns
+from qe_ray.tables.columns import with_columns
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LANGUAGES, LoadedTable
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.metrics import DEFAULT_METRIC, MetricLike
+from qe_ray.tables.metrics import MetricLike, Names
 from qe_ray.tables.writers import deliver, table_target
 
 
@@ -22,48 +24,53 @@ def intervals(
     calibration: Calibration | PathLike,
     output: PathLike | None = None,
     *,
-    level: float = 0.9,
-    metric: MetricLike = DEFAULT_METRIC,
-    **options: Any,
+    level: float = LEVEL,
+    metric: MetricLike | None = None,
+    lower_is_better: Names = (),
+    higher_is_better: Names = (),
+    columns: Mapping[str, str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str | None = None,
 ) -> pa.Table:
     """The table with `human_low` and `human_high`, which hold the human score in `level` of the rows."""
     if not 0 < level < 1:
         raise UserError(f"--level is a share between 0 and 1, such as 0.9; not {level:g}.")
-    calibration, table_input = Calibration.of(calibration), Input.of(table, ReadOptions.take_last(options))
-    loaded = LoadedTable.read(table_input, metric, everything=True, allow_null=True)
+    calibration = Calibration.of(calibration).without_combination()
+    table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
+    metrics = calibration.chosen_metrics(metric, table_input)
+    loaded = LoadedTable.read(table_input, metrics, everything=True, allow_null=True)
     target = table_target(output, loaded.files + calibration.files)
     if target and target.suffix == ".txt":
         raise UserError(f"{target} would hold the translations alone, without their intervals. Write a table instead.")
-    if (fitted := calibration.column) and fold(fitted) in {*map(fold, table_input.found)} - {fold(loaded.metric.name)}:
-        raise UserError(
-            f"{calibration.name} was fitted to the column {fitted}, and its intervals do not hold for "
-            f"{loaded.metric.name}. Pass -m {fitted}, or calibrate on {loaded.metric.name}."
-        )
-    if not any(map(loaded.has, LANGUAGES)):  # as from plain text files
-        if len(calibration.intervals) != 1:
-            raise UserError(
-                f"{table_input.name} states no languages, and {calibration.name} has intervals for: "
-                f"{', '.join(calibration.intervals) or 'none'}. Name the pair with --src-lang and --tgt-lang."
-            )
-        codes = next(iter(calibration.intervals)).split("-")
-        labelled = with_columns(
-            loaded.table, {name: pa.repeat(code, len(loaded)) for name, code in zip(LANGUAGES, codes, strict=True)}
-        )
-        checked = LoadedTable(table_input, labelled, loaded.metrics, loaded.rows)
-    else:
-        checked = loaded
-    pairs = dict(checked.pairs.masks())
+    paired = _with_languages(calibration.directed(loaded.directed(lower_is_better, higher_is_better)), calibration)
+    pairs = dict(paired.pairs.masks())
     if missing := sorted(pairs.keys() - calibration.intervals.keys()):
         raise UserError(
             f"{calibration.name} has no intervals for {', '.join(missing)} (it has: "
             f"{', '.join(calibration.intervals) or 'none'}). Run `qe-ray calibrate` on human scores in that "
             "language pair, or name the table's languages with --src-lang and --tgt-lang."
         )
-    unscored, known = np.isnan(loaded.metric.values), checked.with_scores()
-    calibration.check(known, known.metric)
+    calibration.metrics[0].refuse_other_column(paired.metric, table_input, calibration.name)
+    calibration.check(paired.with_scores())
+    # A calibration that stores no direction was fitted to the scores as they stand.
+    scores = paired.metric.merit if calibration.metrics[0].lower_is_better else paired.metric.values
     low, high = np.empty(len(loaded)), np.empty(len(loaded))
     for pair, rows in pairs.items():
-        model = IntervalModel(**calibration.intervals[pair])
-        low[rows], high[rows] = model.at_level(loaded.metric.values[rows], level, pair)
-    bounds = {"human_low": pa.array(low, mask=unscored), "human_high": pa.array(high, mask=unscored)}
+        low[rows], high[rows] = IntervalModel.from_json(calibration.intervals[pair]).at_level(scores[rows], level, pair)
+    bounds = {"human_low": pa.array(low, mask=np.isnan(scores)), "human_high": pa.array(high, mask=np.isnan(scores))}
     return deliver(with_columns(loaded.table, bounds), table_input.signatures, target)
+
+
+def _with_languages(loaded: LoadedTable, calibration: Calibration) -> LoadedTable:
+    """A table without languages, as from plain text files, is taken to be in the calibration's only pair."""
+    if any(map(loaded.has, LANGUAGES)):
+        return loaded
+    if len(calibration.intervals) != 1:
+        raise UserError(
+            f"{loaded.input.name} states no languages, and {calibration.name} has intervals for: "
+            f"{', '.join(calibration.intervals) or 'none'}. Name the pair with --src-lang and --tgt-lang."
+        )
+    source, _, target = next(iter(calibration.intervals)).partition("-")
+    languages = {"src_lang": pa.repeat(source, len(loaded)), "tgt_lang": pa.repeat(target, len(loaded))}
+    return replace(loaded, table=with_columns(loaded.table, languages))

@@ -1,42 +1,51 @@
-"""Every measure of every metric, for each language pair and on average."""
+"""Every measure of every metric of a table, for each language pair and on average."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.evaluation.accuracy import MOST_PAIRS, pairwise_accuracy
-from qe_ray.evaluation.resampling import bootstrap_sums, interval, paired_p_values
-from qe_ray.evaluation.spa import complete_groups, soft_pairwise_accuracies
-from qe_ray.evaluation.tau import GroupTaus, HumanRanks, ratio
+from qe_ray.evaluation.accuracy import MOST_PAIRS
+from qe_ray.evaluation.cells import MEASURES, WITH_INTERVALS, Cell, average_cell, measure_cells
+from qe_ray.evaluation.kernel import worth_compiling
+from qe_ray.evaluation.resampling import interval, paired_p_values
+from qe_ray.evaluation.tau import HumanRanks
 from qe_ray.formatting import counted
-from qe_ray.tables.labels import Labels
+from qe_ray.tables.direction import direction_advice, runs_against_humans
 from qe_ray.tables.loaded import LoadedTable
 
 AVERAGE = "average"
-MEASURES = ("tau_b", "tau_b_all", "coverage", "spa", "acc_eq", "acc_eq_calibrated")
-WITH_INTERVALS = ("tau_b", "tau_b_all", "acc_eq")
 NO_ORDERED_GROUP = (
     "no two rows share a language pair and doc_id yet differ in their human score, so there is nothing to "
     "rank. Give the translations of one segment one doc_id."
 )
+_STEPS_FOR_A_ROW = 14  # of the kernels, for one metric
 
 Row = dict[str, Any]
 
 
 @dataclass
 class Evaluation:
-    rows: list[Row] = field(default_factory=list)  # metric, pair, by, the measures, intervals and p-values
+    """What `evaluate` measured. Each row has `metric`, `pair` and `by`, and then its measures."""
+
+    rows: list[Row] = field(default_factory=list)  # of scores, with intervals and p-values
     notes: list[str] = field(default_factory=list)
+    word_rows: list[Row] = field(default_factory=list)  # of word scores and error spans
+
+    def table(self) -> pa.Table:
+        """All rows, with null for a measure that does not apply."""
+        rows = self.rows + self.word_rows
+        return pa.table({key: [row.get(key) for row in rows] for key in dict.fromkeys(chain(*rows))})
 
     def nested(self) -> dict[str, dict[str, Row]]:
         """{metric: {pair: measures}}, with the slices of `--by` under "by"."""
         result: dict[str, dict[str, Row]] = {}
-        for row in self.rows:
+        for row in self.rows + self.word_rows:
             cell = {key: value for key, value in row.items() if key not in ("metric", "pair", "by")}
             if row["by"] is None:
                 result.setdefault(row["metric"], {})[row["pair"]] = cell
@@ -45,120 +54,108 @@ class Evaluation:
         return result
 
 
-@dataclass
-class _Cell:
-    """One metric on one language pair."""
-
-    counts: dict[str, int]
-    measures: dict[str, float]
-    replicates: dict[str, np.ndarray]
-    shares: np.ndarray  # each group's part of tau_b_all
-    threshold: float | None = None
+def groups_of(loaded: LoadedTable) -> np.ndarray:
+    """The official groups. Without a doc_id they are the rows of one src_text, and without that, single rows."""
+    if loaded.has("doc_id"):
+        return loaded.groups
+    return np.arange(len(loaded)) if loaded.sources is None else loaded.sources
 
 
 def human_ranks(loaded: LoadedTable) -> HumanRanks:
-    ranks = HumanRanks(loaded.groups, loaded.human)
+    """Refuses a table in which the human scores order no group."""
+    ranks = HumanRanks(groups_of(loaded), loaded.human_merit)
     if not ranks.untied_pairs.any():
         raise UserError(f"In {loaded.input.name}, {NO_ORDERED_GROUP}")
     return ranks
 
 
-def tau_terms(found: GroupTaus) -> np.ndarray:
-    """(groups, 3): τ_b or 0, whether it is defined, and whether the humans order the group."""
-    return np.column_stack([np.nan_to_num(found.taus), ~np.isnan(found.taus), found.ordered])
+def whole_document_note(loaded: LoadedTable) -> str | None:
+    """A warning if a doc_id covers several source texts. Needs no scores, but `src_text` must have been read."""
+    if not loaded.has("doc_id"):
+        return None
+    group_of_each_source = loaded.groups[np.unique(loaded.required_sources, return_index=True)[1]]
+    mixed = int((np.bincount(group_of_each_source) > 1).sum())
+    if not mixed:
+        return None
+    return (
+        f"In {loaded.input.name}, {mixed:,} of {counted(loaded.groups.max() + 1, 'doc_id')} hold several different "
+        "sources, as a whole document does. The official measure then ranks translations of different sentences "
+        "against each other. If a column numbers the segments, name it with --column doc_id=NAME."
+    )
+
+
+def table_notes(loaded: LoadedTable) -> list[str]:
+    """What a reader should know about the table's groups, and about the direction of its metrics."""
+    notes = []
+    if note := whole_document_note(loaded):
+        notes.append(note)
+    if not loaded.has("doc_id") and loaded.has("src_text") and groups_of(loaded).max() + 1 < len(loaded):
+        notes.append(f"{loaded.input.name} has no doc_id, so the rows of one src_text form a group.")
+    for metric in loaded.metrics:
+        if not metric.direction_stated and runs_against_humans(loaded, metric):
+            notes.append(f"{metric.name} runs against the human scores. {direction_advice(loaded, metric)}")
+    return notes
 
 
 def evaluate_metrics(loaded: LoadedTable, by: str | None = None) -> Evaluation:
     """`loaded` has only rows with a human score."""
-    human_ranks(loaded)
-    metrics = {metric.name: metric.values for metric in loaded.metrics}
-    systems = loaded.systems if loaded.has("tgt_system") else None
-    evaluation = Evaluation(notes=_mixed_sources(loaded))
-    for value, in_slice in loaded.slices(by):
+    if not np.ptp(loaded.human):
+        raise UserError(
+            f"Every human score in {loaded.input.name} is {loaded.human[0]:g}, so there is nothing to rank. "
+            "If another column holds the ratings, name it with --column score=NAME."
+        )
+    groups, slices = groups_of(loaded), loaded.slices(by)
+    merits = {metric.name: metric.merit for metric in loaded.metrics}
+    measured_rows = sum(int(in_slice.sum()) for _, in_slice in slices)
+    compiled = worth_compiling(_STEPS_FOR_A_ROW * measured_rows * len(merits))
+    evaluation = Evaluation()
+    for value, in_slice in slices:
         cells = {}
         for seed, (pair, in_pair) in enumerate(loaded.pairs.masks()):
-            if len(rows := np.flatnonzero(in_slice & in_pair)):
-                own = {name: values[rows] for name, values in metrics.items()}
-                cells[pair] = _measure(
-                    loaded.groups[rows], loaded.human[rows], systems and systems.take(rows), own, seed
-                )
-                evaluation.notes += _explain_gaps(pair, cells[pair], systems is not None) if value is None else []
-        cells[AVERAGE] = {name: _average([cell[name] for cell in cells.values()]) for name in metrics}
+            rows = np.flatnonzero(in_slice & in_pair)
+            if not len(rows):
+                continue
+            ranks = HumanRanks(groups[rows], loaded.human_merit[rows], compiled)
+            systems = loaded.systems.take(rows) if loaded.has("tgt_system") else None
+            metrics = {name: values[rows] for name, values in merits.items()}
+            cells[pair] = measure_cells(ranks, systems, metrics, seed, compiled)
+            if value is None:
+                evaluation.notes += _explain_gaps(pair, cells[pair], systems is not None)
+        cells[AVERAGE] = {name: average_cell([by_metric[name] for by_metric in cells.values()]) for name in merits}
         for pair, by_metric in cells.items():
             evaluation.rows += _rows(pair, value, by_metric)
     return evaluation
 
 
-def _measure(
-    groups: np.ndarray, human: np.ndarray, systems: Labels | None, metrics: dict[str, np.ndarray], seed: int
-) -> dict[str, _Cell]:
-    ranks = HumanRanks(groups, human)
-    complete = complete_groups(groups, systems) if systems else None
-    spas = (
-        [np.nan] * len(metrics)
-        if complete is None
-        else soft_pairwise_accuracies(complete, human, list(metrics.values()))
-    )
-    cells, terms = {}, []
-    for (name, values), spa in zip(metrics.items(), spas, strict=True):
-        found, accuracy = ranks.taus(values), pairwise_accuracy(groups, human, values)
-        right = accuracy.by_group if accuracy else np.full(len(found.taus), np.nan)
-        terms.append(np.column_stack([tau_terms(found), np.nan_to_num(right), ~np.isnan(right)]))
-        others: dict[str, Any] = {
-            "coverage": found.coverage(),
-            "spa": spa,
-            "acc_eq_calibrated": accuracy.calibrated if accuracy else np.nan,
-        }
-        measures = {key: float(value) for key, value in (_from_sums(terms[-1].sum(0)) | others).items()}
-        counts = {"rows": len(groups), "groups": int(found.ordered.sum())}
-        shares = terms[-1][found.ordered, 0] / max(counts["groups"], 1)
-        cells[name] = _Cell(counts, measures, {}, shares, accuracy.threshold if accuracy else None)
-    replicates = np.split(bootstrap_sums(np.hstack(terms), seed), len(cells), axis=1)
-    for cell, sums in zip(cells.values(), replicates, strict=True):
-        cell.replicates = _from_sums(sums.T)
-    return cells
+def _rows(pair: str, by: str | None, cells: dict[str, Cell]) -> list[Row]:
+    rows, p_values = [], _p_values(cells)
+    for name, cell in cells.items():
+        row: Row = {"metric": name, "pair": pair, "by": by, **cell.counts}
+        row |= {measure: None if np.isnan(cell.measures[measure]) else cell.measures[measure] for measure in MEASURES}
+        row["acc_eq_threshold"] = cell.threshold
+        row |= {f"{measure}_interval": interval(cell.replicates[measure]) for measure in WITH_INTERVALS}
+        if len(cells) > 1:
+            row["p_values"] = p_values[name]
+        rows.append(row)
+    return rows
 
 
-def _from_sums(sums: np.ndarray) -> dict[str, np.ndarray]:
-    taus, defined, ordered, right, compared = sums
-    return {"tau_b": ratio(taus, defined), "tau_b_all": ratio(taus, ordered), "acc_eq": ratio(right, compared)}
-
-
-def _average(cells: list[_Cell]) -> _Cell:
-    """The plain mean over the language pairs that have the measure."""
-
-    def mean(measure: str, pick: Any) -> Any:
-        present = [pick(cell)[measure] for cell in cells if not np.isnan(cell.measures[measure])]
-        return np.mean(present, axis=0) if present else np.array(np.nan)
-
-    return _Cell(
-        {name: sum(cell.counts[name] for cell in cells) for name in cells[0].counts},
-        {measure: float(mean(measure, lambda cell: cell.measures)) for measure in MEASURES},
-        {measure: mean(measure, lambda cell: cell.replicates) for measure in WITH_INTERVALS},
-        np.concatenate([cell.shares for cell in cells]),
-    )
-
-
-def _rows(pair: str, by: str | None, cells: dict[str, _Cell]) -> list[Row]:
-    p_values: dict[str, dict[str, float]] = {name: {} for name in cells}
+def _p_values(cells: dict[str, Cell]) -> dict[str, dict[str, float | None]]:
+    """Of each metric's difference in tau_b_all from each other metric."""
+    p_values: dict[str, dict[str, float | None]] = {name: {} for name in cells}
     if rivals := list(combinations(cells, 2)):
         differences = np.column_stack([cells[first].shares - cells[second].shares for first, second in rivals])
         for (first, second), p_value in zip(rivals, paired_p_values(differences).tolist(), strict=True):
-            p_values[first][second] = p_values[second][first] = p_value
-    return [
-        {"metric": name, "pair": pair, "by": by, **cell.counts}
-        | {measure: None if np.isnan(cell.measures[measure]) else cell.measures[measure] for measure in MEASURES}
-        | {"acc_eq_threshold": cell.threshold}
-        | {f"{measure}_interval": interval(cell.replicates[measure]) for measure in WITH_INTERVALS}
-        | ({"p_values": p_values[name]} if rivals else {})
-        for name, cell in cells.items()
-    ]
+            p_values[first][second] = p_values[second][first] = p_value if len(differences) else None
+    return p_values
 
 
-def _explain_gaps(pair: str, cells: dict[str, _Cell], has_systems: bool) -> list[str]:
+def _explain_gaps(pair: str, cells: dict[str, Cell], has_systems: bool) -> list[str]:
     first = next(iter(cells.values()))
     if not first.counts["groups"]:
-        return [f"{pair} has no tau_b and is left out of its average: {NO_ORDERED_GROUP}"]
+        return [
+            f"{pair} has no tau_b, which needs translations of one source (one doc_id) with different human scores."
+        ]
     notes = [
         f"{name} has no tau_b on {pair}: it ties all the rows of every group."
         for name, cell in cells.items()
@@ -166,17 +163,7 @@ def _explain_gaps(pair: str, cells: dict[str, _Cell], has_systems: bool) -> list
     ]
     if np.isnan(first.measures["spa"]):
         lack = "two or more systems and a doc_id that all of them translated" if has_systems else "a tgt_system column"
-        notes.append(f"{pair} has no spa, which needs {lack}.")
+        notes.append(f"{pair} has no spa or system_acc, which need {lack}.")
     if np.isnan(first.measures["acc_eq"]):
         notes.append(f"{pair} has no acc_eq: its groups hold over {MOST_PAIRS:,} pairs of rows. Use --by to split it.")
     return notes
-
-
-def _mixed_sources(loaded: LoadedTable) -> list[str]:
-    groups_of_sources = loaded.groups[np.unique(loaded.required_sources, return_index=True)[1]]
-    if not (mixed := int((np.bincount(groups_of_sources) > 1).sum())):
-        return []
-    return [
-        f"{mixed:,} of {counted(loaded.groups.max() + 1, 'doc_id')} hold several different sources. The official "
-        "measure then ranks translations of different sentences against each other."
-    ]

@@ -1,6 +1,8 @@
-"""Soft pairwise accuracy (Thompson et al., 2024): do metric and humans agree on how sure each ranking is?
+"""Do a metric and the humans rank the systems alike?
 
-If humans put system A over B with p = 0.01 and the metric does with p = 0.21, that pair counts 0.8.
+Pairwise accuracy (Kocmi et al., 2021) is the share of the pairs of systems that both put in the same order. Soft
+pairwise accuracy (Thompson et al., 2024) also asks how sure each is: if humans put system A over B with p = 0.01 and
+the metric does so with p = 0.21, that pair counts 0.8.
 """
 
 from __future__ import annotations
@@ -12,6 +14,7 @@ import numpy as np
 from qe_ray.evaluation.resampling import flipped_sums, tie_margin
 from qe_ray.tables.labels import Labels
 
+SYSTEM_MEASURES = ("spa", "system_acc", "spa_chance")
 _PERMUTATIONS = 1000
 
 
@@ -29,16 +32,42 @@ def complete_groups(groups: np.ndarray, systems: Labels) -> np.ndarray | None:
     return rows if len(rows) else None
 
 
+def system_measures(rows: np.ndarray, human: np.ndarray, metrics: Sequence[np.ndarray]) -> list[dict[str, float]]:
+    """The `SYSTEM_MEASURES` of each metric. `rows` comes from `complete_groups`."""
+    by_humans, *by_metrics = _p_values(rows, [human, *metrics])
+    # A constant metric has p = 1 for every pair of systems, and a random one has a uniform p.
+    chance = max(by_humans.mean(), 1 - ((by_humans**2 + (1 - by_humans) ** 2) / 2).mean())
+    human_order = _order(human[rows])
+    return [
+        {
+            "spa": float(1 - np.abs(p_values - by_humans).mean()),
+            "system_acc": float((_order(values[rows]) == human_order).mean()),
+            "spa_chance": float(chance),
+        }
+        for values, p_values in zip(metrics, by_metrics, strict=True)
+    ]
+
+
 def soft_pairwise_accuracies(rows: np.ndarray, human: np.ndarray, metrics: Sequence[np.ndarray]) -> list[float]:
-    """`rows` comes from `complete_groups`."""
-    scores = np.hstack([values[rows] for values in (human, *metrics)])
-    shape = (len(metrics) + 1, rows.shape[1])
+    return [measures["spa"] for measures in system_measures(rows, human, metrics)]
+
+
+def _p_values(rows: np.ndarray, judges: Sequence[np.ndarray]) -> np.ndarray:
+    """(judges, pairs of systems): the one-sided p-value of the first system's lead over the second."""
+    scores = np.hstack([values[rows] for values in judges])
+    shape = (len(judges), rows.shape[1])
     flipped, margin = (flipped_sums(scores, _PERMUTATIONS).reshape(-1, *shape), tie_margin(scores).reshape(shape))
     # A permuted difference is at least the observed one if its flipped part is not positive.
-    p_values = np.hstack(
+    return np.hstack(
         [
             (flipped[..., first, None] - flipped[..., first + 1 :] <= margin[:, first, None]).mean(0)
             for first in range(shape[1] - 1)
         ]
     )
-    return list((1 - np.abs(p_values[1:] - p_values[0]).mean(1)).tolist())
+
+
+def _order(scores: np.ndarray) -> np.ndarray:
+    """For each pair of systems: 1 if the first has the higher total, -1 if the second has, and 0 for a tie."""
+    totals, (first, second) = scores.sum(0), np.triu_indices(scores.shape[1], 1)
+    leads = totals[first] - totals[second]
+    return np.where(np.abs(leads) <= tie_margin(scores)[first], 0, np.sign(leads))

@@ -10,27 +10,42 @@ import numpy as np
 from qe_ray.evaluation.groups import over_groups, sort_within_groups
 from qe_ray.evaluation.kernel import Kernel, subroutine
 
+TAU_MEASURES = ("tau_b", "tau_b_all", "coverage")
+
 
 @dataclass(frozen=True)
 class GroupTaus:
-    """Groups lie along the last axis, in the order of their numbers."""
+    """The τ_b of each group. Groups lie along the last axis, in the order of their numbers."""
 
     taus: np.ndarray  # NaN where the human scores or the predictions all tie
-    ordered: np.ndarray  # the human scores do not all tie
+    ordered: np.ndarray  # true where the human scores do not all tie
+
+    def terms(self) -> list[np.ndarray]:
+        """What each group adds to the three sums that `tau_means` takes."""
+        return [np.nan_to_num(self.taus), ~np.isnan(self.taus), self.ordered]
+
+    def means(self) -> dict[str, np.ndarray]:
+        return tau_means(*(term.sum(-1) for term in self.terms()))
 
     def tau_b(self) -> np.ndarray:
-        """The official measure, which drops the groups where τ_b is undefined."""
-        return ratio(np.nansum(self.taus, -1), (~np.isnan(self.taus)).sum(-1))
+        return self.means()["tau_b"]
 
     def tau_b_all(self) -> np.ndarray:
-        """Counts a group whose predictions all tie as 0."""
-        return ratio(np.nansum(self.taus, -1), self.ordered.sum())
+        return self.means()["tau_b_all"]
 
     def coverage(self) -> np.ndarray:
-        return ratio((~np.isnan(self.taus)).sum(-1), self.ordered.sum())
+        return self.means()["coverage"]
 
     def among(self, groups: np.ndarray) -> GroupTaus:
         return GroupTaus(self.taus[..., groups], self.ordered[groups])
+
+
+def tau_means(total: np.ndarray, defined: np.ndarray, ordered: np.ndarray) -> dict[str, np.ndarray]:
+    """From the sum of τ_b, the number of groups that have one, and the number that the human scores order.
+
+    The official `tau_b` drops a group whose predictions all tie, and `tau_b_all` counts it as 0.
+    """
+    return {"tau_b": ratio(total, defined), "tau_b_all": ratio(total, ordered), "coverage": ratio(defined, ordered)}
 
 
 def ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -42,12 +57,12 @@ def ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:
 class HumanRanks:
     """The human scores of some rows, ranked once for any number of predictions."""
 
-    def __init__(self, groups: np.ndarray, human: np.ndarray) -> None:
+    def __init__(self, groups: np.ndarray, human: np.ndarray, compiled: bool = False) -> None:
         order, self.bounds = sort_within_groups(groups, human)
-        self.groups, self.human = groups, human
+        self.groups, self.human, self._compiled = groups, human, compiled
         self.ranks = np.empty(len(order), np.int64)
         self.untied_pairs = np.empty(len(self.bounds) - 1, np.int64)
-        _rank.sized(len(order))(human.astype(np.float64), order, self.bounds, self.ranks, self.untied_pairs)
+        _rank.sized(len(order), compiled)(human.astype(np.float64), order, self.bounds, self.ranks, self.untied_pairs)
 
     def taus(self, predictions: np.ndarray) -> GroupTaus:
         swept = self.sweep(predictions, [0.0])
@@ -58,7 +73,7 @@ class HumanRanks:
         order = np.lexsort((predictions, self.groups))  # rounding keeps this order, so one sort serves all
         values, ranks = predictions[order].astype(np.float64), self.ranks[order]
         steps, taus = np.array(widths, np.float64), np.empty((len(widths), len(self.untied_pairs)))
-        kernel = _taus.sized(8 * len(values) * len(steps))
+        kernel = _taus.sized(8 * len(values) * len(steps), self._compiled)
         over_groups(
             lambda first, stop: kernel(values, ranks, self.bounds, self.untied_pairs, steps, first, stop, taus),
             self.bounds,
@@ -97,7 +112,7 @@ def _taus(
     buckets, tree = np.empty(largest), np.empty(largest + 2, np.int64)
     for group in range(first, stop):
         start, size = bounds[group], bounds[group + 1] - bounds[group]
-        own = ranks[start : start + size]
+        group_ranks = ranks[start : start + size]
         for step in range(len(widths)):
             for row in range(size):
                 buckets[row] = np.rint(values[start + row] / widths[step]) if widths[step] else values[start + row]
@@ -106,10 +121,10 @@ def _taus(
             for row in range(size):
                 if buckets[row] != buckets[lower]:
                     for passed in range(lower, row):
-                        _insert(tree, size, own[passed])
+                        _insert(tree, size, group_ranks[passed])
                     lower = row
                 # The rows ranked below, less those ranked above.
-                balance += _count_below(tree, own[row]) - (lower - _count_below(tree, own[row] + 1))
+                balance += _count_below(tree, group_ranks[row]) - (lower - _count_below(tree, group_ranks[row] + 1))
                 untied += lower
             taus[step, group] = balance / np.sqrt(float(untied) * human_untied[group])  # 0/0 is NaN
 

@@ -25,7 +25,10 @@ def calibration(rated):
 
 def test_files_hold_each_variant_in_input_order(rated, calibration, tmp_path):
     qe_ray.submit(rated.drop_columns("score"), calibration, tmp_path)
-    runs = ["primary", *(f"contrastive-{name}" for name in ("raw", "shared", "floor", "partition"))]
+    runs = [
+        "primary",
+        *(f"contrastive-{name}" for name in ("raw", "shared", "floor", "partition", "combined", "combined-partition")),
+    ]
     expected = {f"{run}.{part}.txt" for run in runs for part in ("all", "en-de", "en-zh")}
     assert {path.name for path in tmp_path.glob("*.txt")} == expected
 
@@ -62,12 +65,12 @@ def test_a_file_that_is_not_ours_is_not_replaced(rated, calibration, tmp_path):
 def test_calibration_file_round_trips(rated, calibration, tmp_path):
     qe_ray.calibrate(rated, path := tmp_path / "calibration.json")
     stored = json.loads(path.read_text())
-    assert stored["format"] == 1
+    assert stored["format"] == 2
     assert stored["languages"]["de"]["sigma"] == pytest.approx(
         100 * pc.stddev(rated.filter(pc.field("tgt_lang") == "de")["qe_score"]).as_py()
     )
     assert qe_ray.submit(rated, path) == qe_ray.submit(rated, calibration)
-    path.write_text(json.dumps(stored | {"format": 2}))
+    path.write_text(json.dumps(stored | {"format": 3}))
     with pytest.raises(UserError, match="later qe-ray"):
         Calibration.of(path)
 
@@ -127,7 +130,7 @@ def test_null_score_is_never_submitted(rated, calibration):
 
 
 def test_smallest_width_wins_a_draw(rated):
-    apart = with_columns(rated, {"qe_score": np.tile([0.0, 1, 2, 3], len(rated) // 4)})
+    apart = with_columns(rated, {"qe_score": np.tile([3.0, 2, 1, 0], len(rated) // 4)})
     assert qe_ray.calibrate(apart).languages["de"].epsilon == 0
 
 
@@ -151,7 +154,7 @@ def test_calibrate_prints_gains_and_the_grids_edge(cli, rated, rated_file, tmp_p
     code, output, _ = cli("calibrate", rated_file, "--k-max", best, "-o", tmp_path / "c.json")
     assert code == 0
     assert "grid's edge" in output
-    assert output.count("partition") == 2
+    assert output.count(" partition") == output.count("combined-partition") == 2
 
 
 def test_intervals_follow_the_level_and_refuse_too_little_data(rated, calibration):

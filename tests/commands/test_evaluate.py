@@ -90,7 +90,7 @@ def test_rows_without_human_score_are_left_out_and_counted(rated, caplog):
 def test_gaps_are_explained(rated, caplog):
     caplog.set_level("INFO", "qe_ray")
     with pytest.raises(UserError, match="nothing to rank"):
-        qe_ray.evaluate(with_columns(rated, {"doc_id": np.arange(len(rated))}))
+        qe_ray.evaluate(with_columns(rated, {"score": np.ones(len(rated))}))
     found = qe_ray.evaluate(
         with_columns(rated, {"tgt_system": np.arange(len(rated)), "doc_id": ["talk"] * 480 + ["other"] * 480})
     )

@@ -1,0 +1,99 @@
+"""What a combination knows about each row. No feature needs human scores, so any table has them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from qe_ray.calibration.agreement import agreement
+from qe_ray.calibration.variants import SCALE
+from qe_ray.tables.labels import combined
+from qe_ray.tables.loaded import LoadedTable
+
+# Each kind of feature, with the columns that it reads.
+METRIC_KINDS = {"score": (), "rank": (), "quantile": (), "system mean": ("tgt_system",)}
+TEXT_KINDS = {
+    "agreement": ("tgt_text",),
+    "length": ("tgt_text",),
+    "unusual length": ("tgt_text",),
+    "system agreement": ("tgt_text", "tgt_system"),
+}
+
+_AGREEMENT_FLOOR = 0.05  # keeps the logarithm finite for a translation that shares nothing
+_MOST_LOG_LENGTH = np.log(2)  # past half or twice the median, a weight fitted on usual lengths says nothing more
+_SOURCES_FOR_HALF_TRUST = 10  # in a system's mean
+
+
+class Feature(NamedTuple):
+    """A kind of feature, and the position of the metric that it is taken from, if any."""
+
+    kind: str
+    metric: int | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (METRIC_KINDS | TEXT_KINDS)[self.kind]
+
+    @property
+    def describes_system(self) -> bool:
+        return "tgt_system" in self.columns
+
+
+Features = dict[Feature, np.ndarray]
+
+
+def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
+    """Each feature that needs no more than `columns`, less its mean over the row's source."""
+    sources, features = loaded.required_sources, {}
+    for position, metric in enumerate(loaded.metrics):
+        quantiles = _quantiles(metric.merit, loaded.pairs.codes)
+        features[Feature("score", position)] = SCALE * metric.merit
+        features[Feature("rank", position)] = _quantiles(metric.merit, sources)
+        features[Feature("quantile", position)] = quantiles
+        if "tgt_system" in columns:
+            features[Feature("system mean", position)] = _system_leads(quantiles, loaded)
+    if "tgt_text" in columns:
+        agreements = np.log(agreement(loaded.table["tgt_text"], sources) + _AGREEMENT_FLOOR)
+        lengths = _relative_lengths(loaded)
+        features[Feature("agreement")] = agreements
+        features[Feature("length")] = lengths
+        features[Feature("unusual length")] = np.abs(lengths)
+        if "tgt_system" in columns:
+            features[Feature("system agreement")] = _system_leads(agreements, loaded)
+    return {feature: values - group_means(values, sources) for feature, values in features.items()}
+
+
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the mean of its group."""
+    return np.asarray(np.bincount(groups, values)[groups] / np.bincount(groups)[groups])
+
+
+def _quantiles(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The share of the row's group that lies below it. Equal values count half."""
+    import polars as pl
+
+    value = pl.col("value")
+    rows = pl.DataFrame({"value": values, "group": groups})
+    return rows.select(((value.rank() - 0.5) / pl.len()).over("group")).to_series().to_numpy()
+
+
+def _relative_lengths(loaded: LoadedTable) -> np.ndarray:
+    """The logarithm of the translation's length over the median length in its source."""
+    import polars as pl
+
+    characters = np.asarray(pc.fill_null(pc.utf8_length(pc.utf8_trim_whitespace(loaded.table["tgt_text"])), 0))
+    rows = pl.DataFrame({"length": np.log1p(characters), "source": loaded.required_sources})
+    lengths = rows.select(pl.col("length") - pl.col("length").median().over("source")).to_series().to_numpy()
+    return np.asarray(np.clip(lengths, -_MOST_LOG_LENGTH, _MOST_LOG_LENGTH))
+
+
+def _system_leads(values: np.ndarray, loaded: LoadedTable) -> np.ndarray:
+    """How far the row's system lies above the means of its sources, shrunk where it translated few of them."""
+    sources, systems = loaded.required_sources, combined(loaded.pairs.codes, loaded.systems.codes)
+    one_row_a_source = np.unique(sources * (systems.max() + 1) + systems, return_index=True)[1]
+    translated = np.bincount(systems[one_row_a_source])[systems]
+    leads = group_means(values - group_means(values, sources), systems)
+    return np.asarray(leads * translated / (translated + _SOURCES_FOR_HALF_TRUST))
