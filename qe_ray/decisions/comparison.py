@@ -36,14 +36,17 @@ def compare_rankings(rankings: Sequence[Ranking], baselines: dict[str, str] | No
     systems: list[Row] = []
     tests: list[Row] = []
     baseline_tests: list[Row] = []
+    labels = _labels(rankings)
     for ranking in rankings:
-        paired = _tests(ranking)
+        metric, paired = labels[ranking.metric.name], _tests(ranking)
         tests += paired.values()
-        systems += _systems(ranking, paired)
+        systems += _systems(ranking, metric, paired)
         if baselines and baselines.get(ranking.pair) in ranking.systems:
-            baseline_tests += _against_baseline(ranking, paired, baselines[ranking.pair])
+            baseline_tests += _against_baseline(ranking, metric, paired, baselines[ranking.pair])
     against_baseline = _corrected(baseline_tests) if baselines else None
-    return Comparison(pa.Table.from_pylist(systems), pa.Table.from_pylist(tests), against_baseline, _labels(rankings))
+    return Comparison(
+        pa.Table.from_pylist(systems), pa.Table.from_pylist(tests), against_baseline, list(labels.values())
+    )
 
 
 def _tests(ranking: Ranking) -> dict[tuple[int, int], Row]:
@@ -100,10 +103,10 @@ def _corpus_tests(ranking: Ranking, rivals: list[tuple[int, int]]) -> tuple[np.n
     return differences, p_values
 
 
-def _systems(ranking: Ranking, tests: dict[tuple[int, int], Row]) -> Iterator[Row]:
+def _systems(ranking: Ranking, metric: MetricLabel, tests: dict[tuple[int, int], Row]) -> Iterator[Row]:
     """As at WMT, a new cluster starts where every system above significantly beats every system below."""
-    ranked = ranking.standings["not_ranked"].null_count()
-    unsettled = [places for places, test in tests.items() if places[1] < ranked and not _is_clear_win(test, ranking)]
+    ranked = ranking.ranked_count
+    unsettled = [places for places, test in tests.items() if places[1] < ranked and not _is_clear_win(test, metric)]
     summands = ranking.summands
     replicates = score_of_sums(bootstrap_sums(summands.reshape(len(summands), -1)).reshape(-1, *summands.shape[1:]))
     cluster = 0
@@ -126,15 +129,13 @@ def _systems(ranking: Ranking, tests: dict[tuple[int, int], Row]) -> Iterator[Ro
         }
 
 
-def _is_clear_win(test: Row, ranking: Ranking) -> bool:
-    return bool(test["sources"]) and test["p_value"] < ALPHA and _is_gain(test["difference"], ranking)
+def _is_clear_win(test: Row, metric: MetricLabel) -> bool:
+    return bool(test["sources"]) and test["p_value"] < ALPHA and metric.verdict(test["difference"]) == "better"
 
 
-def _is_gain(difference: float, ranking: Ranking) -> bool:
-    return difference < 0 if ranking.metric.lower_is_better else difference > 0
-
-
-def _against_baseline(ranking: Ranking, tests: dict[tuple[int, int], Row], baseline: str) -> Iterator[Row]:
+def _against_baseline(
+    ranking: Ranking, metric: MetricLabel, tests: dict[tuple[int, int], Row], baseline: str
+) -> Iterator[Row]:
     """A system that is not ranked is not tested either."""
     baseline_place = ranking.systems.index(baseline)
     for place, (system, not_ranked) in enumerate(ranking.standings.select("system", "not_ranked").rows()):
@@ -143,7 +144,7 @@ def _against_baseline(ranking: Ranking, tests: dict[tuple[int, int], Row], basel
         test = tests[min(place, baseline_place), max(place, baseline_place)]
         if test["sources"]:
             difference = test["difference"] if place < baseline_place else -test["difference"]
-            verdict = "better" if _is_gain(difference, ranking) else "worse"
+            verdict = metric.verdict(difference)
             yield test | {"system": system, "baseline": baseline, "difference": difference, "verdict": verdict}
 
 
@@ -157,11 +158,11 @@ def _corrected(tests: list[Row]) -> pa.Table:
     return table.with_columns(verdict=pl.when(pl.col("p_corrected") < ALPHA).then("verdict")).to_arrow()
 
 
-def _labels(rankings: Sequence[Ranking]) -> list[MetricLabel]:
+def _labels(rankings: Sequence[Ranking]) -> dict[str, MetricLabel]:
     by_metric = defaultdict(list)
     for ranking in rankings:
         by_metric[ranking.metric.name].append(ranking)
-    return [label_of(metric_rankings) for metric_rankings in by_metric.values()]
+    return {name: label_of(metric_rankings) for name, metric_rankings in by_metric.items()}
 
 
 def label_of(rankings: Sequence[Ranking]) -> MetricLabel:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from qe_ray.formatting import Rows, Table, p_value, placed
 
@@ -30,8 +31,13 @@ class MetricLabel:
     def heading(self) -> str:
         return f"{self.title} (lower is better)" if self.lower_is_better else self.title
 
+    def verdict(self, difference: float) -> Literal["better", "worse"]:
+        """What it means for a system that its score is this much above another's."""
+        is_gain = difference < 0 if self.lower_is_better else difference > 0
+        return "better" if is_gain else "worse"
+
     def number(self, score: float | None, signed: bool = False) -> str:
-        if score is None or score != score:
+        if score is None or math.isnan(score):
             return "-"
         return format(score, f"+z.{self.decimals}f" if signed else f"z.{self.decimals}f")
 

@@ -42,6 +42,10 @@ class Ranking:
         return self.standings["short_name"].to_list()
 
     @property
+    def ranked_count(self) -> int:
+        return self.standings["not_ranked"].null_count()
+
+    @property
     def is_corpus_level(self) -> bool:
         return self.terms != _MEAN_TERMS
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -37,7 +38,7 @@ def write_report(
     by_pair = [ranking for ranking in rankings if ranking.metric.name == metric.name and ranking.by is None]
     annotations = Annotations.of(loaded)
     sections = [_all_metrics(comparison), _ranking(comparison, metric, by_pair)]
-    sections += [_pairs(comparison, metric, ranking) for ranking in by_pair if len(ranking.systems) > 1]
+    sections += [_pairs(comparison, metric, ranking) for ranking in by_pair]
     sections += [_errors(annotations, by_pair), _bands(metric, by_pair, bands)]
     if loaded.has("src_text"):
         lengths = pl.Series(loaded.table["src_text"]).str.len_chars().fill_null(0).to_numpy()
@@ -56,7 +57,8 @@ def _all_metrics(comparison: Comparison) -> Section | None:
     if len(comparison.metrics) == 1 and comparison.against_baseline is None:
         return None
     about = f"Each system's score by each metric. The sections below describe {comparison.metrics[0].title}."
-    return Section("Scores", about, *tables.metrics_table(comparison), notes=[tables.metrics_legend(comparison)])
+    notes = [tables.metrics_legend(comparison), *tables.unranked_notes(comparison.systems.to_pylist())]
+    return Section("Scores", about, *tables.metrics_table(comparison), notes=notes)
 
 
 def _ranking(comparison: Comparison, metric: MetricLabel, rankings: Sequence[Ranking]) -> Section:
@@ -69,23 +71,27 @@ def _ranking(comparison: Comparison, metric: MetricLabel, rankings: Sequence[Ran
     ]
     about = (
         f"Each system's {'corpus' if metric.corpus_level else 'mean'} score, with its 95% interval. "
-        f"Every system of a cluster beats every system of a later one at p < {ALPHA}."
+        f"Every system of a cluster beats every system of a later one at p\u00a0<\u00a0{ALPHA}. "
+        "“p vs next” tests a system against the one below it."
     )
     return Section("Ranking", about, *tables.ranking_table(comparison, metric), drawn, tables.unranked_notes(systems))
 
 
-def _pairs(comparison: Comparison, metric: MetricLabel, ranking: Ranking) -> Section:
-    systems = ranking.systems
+def _pairs(comparison: Comparison, metric: MetricLabel, ranking: Ranking) -> Section | None:
+    systems = ranking.systems[: ranking.ranked_count]
+    if len(systems) < 2:
+        return None
+    metric = replace(metric, decimals=metric.decimals - 1)  # so that sixteen systems fit across the page
     cells: dict[tuple[str, str], Cell] = {}
     for test in comparison.tests.to_pylist():
         if (test["metric"], test["pair"], test["by"]) == (metric.name, ranking.pair, None) and test["sources"]:
             system, against, difference, p = test["system"], test["against"], test["difference"], test["p_value"]
             cells[system, against] = _verdict(metric, difference, p, (test["wins"], test["ties"], test["losses"]))
             cells[against, system] = _verdict(metric, -difference, p, (test["losses"], test["ties"], test["wins"]))
-    numbers = [str(place) for place in range(1, len(systems) + 1)]
+    numbers = [str(place + 1) for place in range(len(systems))]
     table = [
-        [number, short_name, *(cells.get((system, against), "") for against in systems)]
-        for number, short_name, system in zip(numbers, ranking.short_names, systems, strict=True)
+        [numbers[place], ranking.short_names[place], *(cells.get((system, against), "") for against in systems)]
+        for place, system in enumerate(systems)
     ]
     about = (
         "The row's score minus the column's, on the sources that both systems translated. The row is better where "
@@ -100,8 +106,7 @@ def _verdict(metric: MetricLabel, difference: float, p: float, tally: tuple[int,
     details = "p: {}; wins: {:,}; ties: {:,}; losses: {:,}".format(p_value(p), *tally)
     if p >= ALPHA:
         return Verdict(text, "unsure", details)
-    is_gain = difference < 0 if metric.lower_is_better else difference > 0
-    return Verdict(text, "better" if is_gain else "worse", details)
+    return Verdict(text, metric.verdict(difference), details)
 
 
 def _errors(annotations: Annotations, rankings: Sequence[Ranking]) -> Section | None:
@@ -138,7 +143,7 @@ def _bands(metric: MetricLabel, rankings: Sequence[Ranking], given: Sequence[flo
         counts = np.column_stack([(in_band == band).sum(0) for band in worst_first])
         shares = counts / counts.sum(1, keepdims=True)
         drawn.append(charts.bands(ranking.pair, ranking.short_names, shares, [names[band] for band in worst_first]))
-    about = f"Each system's share of segments by {metric.title}, the worst in red. --bands sets the thresholds."
+    about = f"Each system's share of segments in four bands of {metric.title}, the worst in red. --bands sets the thresholds."
     return Section("Quality bands", about, charts=drawn)
 
 
@@ -147,6 +152,8 @@ def _default_bands(metric: MetricLabel, scores: np.ndarray) -> Sequence[float]:
     quartiles = np.quantile(scores, _QUARTILES)
     if not metric.lower_is_better and quartiles[0] > 0 and quartiles[-1] <= 1:
         return QUALITY_BANDS
+    if len(set(quartiles)) < len(quartiles):  # most segments share one score, as in a count of errors
+        quartiles = np.quantile(np.unique(scores), _QUARTILES)
     return [float(f"{quartile:z.3g}") for quartile in quartiles]
 
 
@@ -157,7 +164,7 @@ def _by_length(metric: MetricLabel, ranking: Ranking, row_lengths: np.ndarray) -
     scores = np.column_stack([score_of_sums(ranking.summands[part].sum(0)) for part in parts])
     header = ["system", *(f"{lengths[part].min():,}–{lengths[part].max():,}" for part in parts)]
     table = [[name, *map(metric.number, row)] for name, row in zip(ranking.short_names, scores, strict=True)]
-    about = f"{metric.title} on each quarter of the sources. The headings give the sources' lengths in characters."
+    about = "The scores on each quarter of the sources. The headings give the sources' lengths in characters."
     return Section(_titled("By source length", ranking), about, header, table)
 
 

@@ -84,9 +84,7 @@ def legend(annotations: Annotations) -> str:
             "and critical in red."
         )
     if len(annotations.words):
-        sentences += (
-            " A darker purple under a word means that it is more likely an error than the others in its translation."
-        )
+        sentences += " The darker a word's purple shade, the more likely it is an error, compared with the rest of its translation."
     return sentences
 
 

@@ -126,12 +126,12 @@ def test_the_report_says_why_a_system_loses(browser, tmp_path, spans):
             ["all", "good", "0.0", "0.0", ""],
             ["all", "bad", "100.0", "50.0", "mistranslation"],
         ]
-        assert rows_of(section(page, "Each two systems")) == [["1", "good", "", "-5.5000"], ["2", "bad", "+5.5000", ""]]
+        assert rows_of(section(page, "Each two systems")) == [["1", "good", "", "-5.500"], ["2", "bad", "+5.500", ""]]
 
 
 def test_the_matrix_colours_significant_differences(browser, rated, tmp_path):
     tests = qe_ray.compare(rated, report=tmp_path / "page.html").tests.to_pylist()
-    clear = [f"{test['difference']:+.4f}" for test in tests if test["pair"] == "en-de" and test["p_value"] < 0.05]
+    clear = [f"{test['difference']:+.3f}" for test in tests if test["pair"] == "en-de" and test["p_value"] < 0.05]
     with opened(browser, tmp_path / "page.html") as page:
         matrix = section(page, "Each two systems: en-de")
         assert matrix.locator(".better").all_inner_texts() == clear
