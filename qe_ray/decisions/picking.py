@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 
 import numpy as np
-import polars as pl
 
 from qe_ray.console import say
 from qe_ray.formatting import counted
@@ -19,14 +18,13 @@ def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Coll
 
     A sound candidate beats one that is empty, copied or in the wrong language. The first wins a draw.
     """
-    candidates = pl.DataFrame({"group": groups, "merit": merit}, nan_to_null=True).with_row_index("row")
-    leaders = _best_rows(candidates.with_columns(faulty=False))
+    leaders = _best_rows(groups, np.zeros(len(loaded), bool), merit)
     # Flags take longer than all else, so a group's other rows are examined only if its leader is faulty.
     has_faulty_leader = _faulty(loaded, np.isin(np.arange(len(loaded)), leaders), allow)[leaders]
     picks = leaders
     if has_faulty_leader.any():
         faulty = _faulty(loaded, has_faulty_leader[groups], allow)
-        picks = _best_rows(candidates.with_columns(faulty=faulty))
+        picks = _best_rows(groups, faulty, merit)
         faults = "empty, a copy or in the wrong language"
         if passed_over := int((picks != leaders).sum()):
             say(f"Passed over the best-scored candidate of {counted(passed_over, 'source')}, since it is {faults}")
@@ -37,9 +35,9 @@ def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Coll
     return picks
 
 
-def _best_rows(candidates: pl.DataFrame) -> np.ndarray:
-    ranked = candidates.sort("group", "faulty", -pl.col("merit"), "row", nulls_last=True)
-    return ranked.filter(pl.col("group").is_first_distinct())["row"].to_numpy()
+def _best_rows(groups: np.ndarray, faulty: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    order = np.lexsort((-merit, faulty, groups))  # a missing score sorts last
+    return order[np.unique(groups[order], return_index=True)[1]]
 
 
 def _faulty(loaded: LoadedTable, examined: np.ndarray, allow: Collection[str]) -> np.ndarray:
@@ -55,6 +53,9 @@ def _against_best_system(loaded: LoadedTable, groups: np.ndarray, picks: np.ndar
     """How people rated the picks beside the best single system, on the sources where both have a human score."""
     if not (loaded.has_human_scores and loaded.has("tgt_system")):
         return []
+
+    import polars as pl
+
     rows = pl.DataFrame(
         {
             "pair": loaded.pairs.codes,
