@@ -7,7 +7,7 @@ from typing import Any
 import qe_ray
 from qe_ray import options
 from qe_ray.cli import compare
-from qe_ray.cli.metric_options import add_direction, add_metric
+from qe_ray.cli.metric_options import add_direction, add_metric, add_metrics
 from qe_ray.cli.model_options import add_device
 from qe_ray.cli.parser import FILE_HELP, Commands, Parser, add_output, add_reading
 from qe_ray.formatting import text_table
@@ -18,7 +18,10 @@ def add_commands(commands: Commands) -> None:
 
     parser = commands.add(rerank, "keep the best-scored candidate of each source")
     add_output(parser, "FILE", FILE_HELP)
-    add_metric(parser)
+    add_metrics(parser)
+    parser.add_argument(
+        "--calibration", metavar="C", help="pick by the combination of metrics in this calibration.json"
+    )
     add_direction(parser)
     _add_allow(parser)
     add_reading(parser)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
+from qe_ray.calibration.calibration import Calibration
 from qe_ray.decisions.candidates import candidate_groups
 from qe_ray.decisions.picking import pick
 from qe_ray.options import ReadOptions
@@ -21,6 +22,7 @@ def rerank(
     output: PathLike | None = None,
     *,
     metric: MetricLike | None = None,
+    calibration: Calibration | PathLike | None = None,
     allow: Names = (),
     lower_is_better: Names = (),
     higher_is_better: Names = (),
@@ -32,14 +34,19 @@ def rerank(
     """The best row of each source, in the order of the sources.
 
     A candidate that is empty, a copy or in the wrong language never beats a sound one, unless `allow`
-    names that flag.
+    names that flag. With `calibration`, the rows are ranked by the combination that it holds.
     """
     allowed = allowed_flags(allow)
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
-    loaded = LoadedTable.read(table_input, chosen_metric(metric, table_input), everything=True, allow_null=True)
+    fitted = None if calibration is None else Calibration.of(calibration)
+    metrics = fitted.chosen_metrics(metric, table_input) if fitted else chosen_metric(metric, table_input)
+    loaded = LoadedTable.read(table_input, metrics, everything=True, allow_null=True)
     loaded = loaded.directed(lower_is_better, higher_is_better)
-    target = table_target(output, loaded.files)
-    merit = loaded.metric.merit
-    refuse_reversed(loaded)
+    target = table_target(output, loaded.files + (fitted.files if fitted else []))
+    if fitted:
+        merit = fitted.combined(fitted.directed(loaded))
+    else:
+        merit = loaded.metric.merit
+        refuse_reversed(loaded)
     picks = pick(loaded, candidate_groups(loaded), merit, allowed)
     return deliver(loaded.table.take(picks), table_input.signatures, target)

@@ -7,6 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from qe_ray.console import say
+from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.tables.flags import barring_flags
 from qe_ray.tables.loaded import LoadedTable
@@ -18,6 +19,8 @@ def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Coll
 
     A sound candidate beats one that is empty, copied or in the wrong language. The first wins a draw.
     """
+    if np.isnan(merit).all():
+        raise UserError(f"No row of {loaded.input.name} has a score to pick by. Score it first.")
     leaders = _best_rows(groups, np.zeros(len(loaded), bool), merit)
     # Flags take longer than all else, so a group's other rows are examined only if its leader is faulty.
     has_faulty_leader = _faulty(loaded, np.isin(np.arange(len(loaded)), leaders), allow)[leaders]
@@ -30,6 +33,8 @@ def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Coll
             say(f"Passed over the best-scored candidate of {counted(passed_over, 'source')}, since it is {faults}")
         if unsound := int(faulty[picks].sum()):
             say(f"For {counted(unsound, 'source')}, every candidate is {faults}; the best-scored one was kept")
+    if unscored := int(np.isnan(merit[picks]).sum()):
+        say(f"For {counted(unscored, 'source')}, no sound candidate has a score; the first one was kept")
     for line in _against_best_system(loaded, groups, picks):
         say(line)
     return picks

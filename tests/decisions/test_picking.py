@@ -1,3 +1,5 @@
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
@@ -75,3 +77,21 @@ def test_the_best_single_system_follows_the_direction_of_the_human_scores(cli, r
     errors = cli("rerank", table, "--lower-is-better", "score", "-o", tmp_path / "best.txt")[2]
     by_system = penalties.to_pandas().query("tgt_lang == 'de'").groupby("tgt_system")["score"].mean()
     assert f"{by_system.min():.2f} for the best single system ({by_system.idxmin()})" in errors
+
+
+def test_a_calibration_picks_by_its_combination(cli, rated, tmp_path):
+    errors = 100 - rated["score"].to_numpy() + np.random.default_rng(0).normal(0, 0.5, len(rated))
+    pq.write_table(with_columns(rated, {"errors": errors}), table := tmp_path / "rows.parquet")
+    calibration, best = tmp_path / "calibration.json", tmp_path / "best.parquet"
+    qe_ray.calibrate(table, metric=["qe_score", "errors"], lower_is_better="errors").save(calibration)
+    assert cli("rerank", table, "--calibration", calibration, "-o", best)[0] == 0
+    possible = rated.to_pandas().groupby(["tgt_lang", "doc_id"])["score"].max().mean()
+    by_one_metric, by_both = (picks["score"].to_numpy().mean() for picks in (qe_ray.rerank(table), pq.read_table(best)))
+    assert by_one_metric + 1 < by_both == pytest.approx(possible, abs=0.5)
+    assert cli("rerank", table, "--calibration", "paper", "-o", best)[0] == 2
+    assert cli("rerank", table, "-m", "qe_score", "errors", "-o", best)[0] == 2
+
+
+def test_a_table_without_any_score_is_refused():
+    with pytest.raises(UserError, match="Score it first"):
+        picked(candidates(list("aab"), qe_score=[None] * 3))
