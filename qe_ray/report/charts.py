@@ -49,7 +49,7 @@ def width_curve(title: str, epsilons: np.ndarray, curve: Mapping[str, Any], chos
     def draw(axes: Any) -> None:
         tau_b, tau_b_all, coverage = (100 * np.array(curve[name], float) for name in ("tau_b", "tau_b_all", "coverage"))
         lines = axes.plot(epsilons, tau_b, color=_BLUE, label="tau_b")
-        lines += axes.plot(epsilons, tau_b_all, color=_ORANGE, label="tau_b_all")
+        lines += axes.plot(epsilons, tau_b_all, color=_ORANGE, linestyle="--", label="tau_b_all")
         right = axes.twinx()
         lines += right.plot(epsilons, coverage, color=_GREY, linestyle=":", label="coverage")
         right.set(ylim=(0, 102), ylabel="coverage (%)")

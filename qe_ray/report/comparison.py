@@ -143,7 +143,7 @@ def _bands(metric: MetricLabel, rankings: Sequence[Ranking], given: Sequence[flo
         counts = np.column_stack([(in_band == band).sum(0) for band in worst_first])
         shares = counts / counts.sum(1, keepdims=True)
         drawn.append(charts.bands(ranking.pair, ranking.short_names, shares, [names[band] for band in worst_first]))
-    about = f"Each system's share of segments in four bands of {metric.title}, the worst in red. --bands sets the thresholds."
+    about = f"Each system's segments in four bands of {metric.title}, the worst in red. --bands sets the thresholds."
     return Section("Quality bands", about, charts=drawn)
 
 

@@ -84,7 +84,7 @@ def legend(annotations: Annotations) -> str:
             "and critical in red."
         )
     if len(annotations.words):
-        sentences += " The darker a word's purple shade, the more likely it is an error, compared with the rest of its translation."
+        sentences += " The darker a word's purple shade, the more likely it is to be its translation's error."
     return sentences
 
 

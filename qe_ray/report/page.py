@@ -29,7 +29,7 @@ Cell = str | Verdict | MarkedText
 
 @dataclass
 class Section:
-    """A heading and its explanation, then charts, a table and notes, any of which may be missing."""
+    """A heading and its explanation, then a table, charts and notes, any of which may be missing."""
 
     title: str
     about: str

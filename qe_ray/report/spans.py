@@ -1,25 +1,21 @@
-"""Error spans and word scores, from a column that may have any shape: users bring their own."""
+"""The error spans and word scores that a report shows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from qe_ray.signature import detail_column
-from qe_ray.tables.columns import is_text
 from qe_ray.tables.loaded import LoadedTable
+from qe_ray.tables.spans import HUMAN_SPANS, WORD_FIELDS, WORD_SCORES, Fields, span_frame
 
 SEVERITIES = ("critical", "major", "minor")
 OTHER_SEVERITY = "other"
-HUMAN_SPANS, WORD_SCORES = "human_spans", "word_scores"
 
-Fields = Mapping[str, type[pl.DataType]]
 _ERROR_FIELDS: Fields = {
     "start": pl.Int64,
     "end": pl.Int64,
@@ -27,7 +23,6 @@ _ERROR_FIELDS: Fields = {
     "severity": pl.String,
     "category": pl.String,
 }
-_WORD_FIELDS: Fields = {"start": pl.Int64, "end": pl.Int64, "weight": pl.Float64}
 
 
 def annotation_columns(metric_columns: Iterable[str]) -> list[str]:
@@ -53,7 +48,7 @@ class Annotations:
     def of(cls, loaded: LoadedTable) -> Annotations:
         """With the first column that holds any error spans."""
         for column in _error_columns(metric.column or metric.name for metric in loaded.metrics):
-            errors = _spans(loaded.table, column, _ERROR_FIELDS)
+            errors = span_frame(loaded.table, column, _ERROR_FIELDS)
             errors = errors.filter(pl.col("severity").is_not_null() | pl.col("start").is_not_null())
             if len(errors):
                 severity = pl.col("severity").str.strip_chars().str.to_lowercase()
@@ -63,27 +58,4 @@ class Annotations:
 
     @cached_property
     def words(self) -> pl.DataFrame:
-        return _spans(self.table, WORD_SCORES, _WORD_FIELDS).drop_nulls().filter(pl.col("weight").is_finite())
-
-
-def _spans(table: pa.Table, name: str, fields: Fields) -> pl.DataFrame:
-    """A row for each span, with null for a field that it lacks. No rows unless the column holds lists of records."""
-    nothing = pl.DataFrame(schema={"row": pl.Int64, **fields})
-    if name not in table.column_names:
-        return nothing
-    column = table[name].combine_chunks()
-    if is_text(column.type):  # as a CSV file holds it
-        try:
-            column = pl.Series(column).replace("", None).str.json_decode(pl.List(pl.Struct(fields))).to_arrow()
-        except pl.exceptions.PolarsError:
-            return nothing
-    is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
-    if not (is_list and pa.types.is_struct(column.type.value_type)):
-        return nothing
-    records = pc.list_flatten(column)
-    spans = {"row": pl.Series(np.repeat(np.arange(len(column)), pc.list_value_length(column).fill_null(0)))}
-    for field, values in zip(records.type, records.flatten(), strict=True):
-        is_plain = pa.types.is_integer(field.type) or pa.types.is_floating(field.type) or is_text(field.type)
-        if field.name in fields and is_plain:
-            spans[field.name] = pl.Series(values).cast(fields[field.name], strict=False)
-    return pl.concat([nothing, pl.DataFrame(spans)], how="diagonal")
+        return span_frame(self.table, WORD_SCORES, WORD_FIELDS).drop_nulls().filter(pl.col("weight").is_finite())

@@ -56,12 +56,17 @@ def section(page, title):
 
 
 def test_evaluation_report(browser, hostile, tmp_path):
-    evaluation = qe_ray.evaluate(hostile, calibration=qe_ray.calibrate(hostile), report=tmp_path / "report.html")
+    calibration = qe_ray.calibrate(hostile)
+    evaluation = qe_ray.evaluate(hostile, calibration=calibration, report=tmp_path / "report.html")
     with opened(browser, tmp_path / "report.html") as page:
-        first_row = section(page, "Variants against raw").locator("tr").nth(1).locator("td").all_inner_texts()
+        first_row = section(page, "Order within each group").locator("tr").nth(1).locator("td").all_inner_texts()
         assert first_row[:3] == ["en-de", "raw", f"{100 * evaluation['tau_b'][0].as_py():.1f}"]
         for title in ("Ablation", "across k", "Spread within groups", "Calibration on the training data"):
             assert section(page, title).locator("td").count() > 5
+        weights = rows_of(section(page, "Feature weights"))
+        assert [row[2] for row in weights] == [
+            f"{term.weight:+z.2f}" for term in calibration.combinations["de"].terms.values()
+        ]
         assert section(page, "across k").locator("svg").count() == 2
         assert section(page, "Score distributions").locator("svg").count() == 4
         assert HOSTILE in section(page, "System ranking").inner_text()
@@ -160,3 +165,11 @@ def test_columns_of_another_shape_do_not_stop_a_report(tmp_path, value):
     for command in (qe_ray.compare, qe_ray.evaluate):
         command(table, report=tmp_path / "page.html", src_lang="en", tgt_lang="de")
         assert "schläft" in (tmp_path / "page.html").read_text()
+
+
+def test_a_table_with_only_scores_gets_a_report(browser, tmp_path):
+    table = {"errors": [1.0, 2, 3, 4], "score": [90, 70, 50, 30]}
+    qe_ray.evaluate(table, "errors", lower_is_better="errors", report=tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html") as page:
+        assert rows_of(section(page, "Correlation over all rows")) == [["all", "errors", "100.0", "100.0", "100.0"]]
+        assert section(page, "across k").count() == 0
