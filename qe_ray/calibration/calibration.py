@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -17,12 +16,13 @@ from qe_ray.calibration.variants import PAPER, SCALE
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.signature import Signature
-from qe_ray.tables.columns import Wanted, fold, missing_column
+from qe_ray.tables.columns import fold, missing_column
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.metrics import DEFAULT_METRIC, Metric, MetricLike, chosen_metric, chosen_metrics
 from qe_ray.tables.outputs import write_json
+from qe_ray.tables.preview import preview
 
 _PAPER_WIDTHS, _PAPER_K = {"de": 3.497, "zh": 2.756}, 0.2
 _WITHOUT_COMBINATION = "`submit` and `evaluate` can also leave out the combined variants, with --no-combination."
@@ -129,9 +129,8 @@ class Calibration:
         """
         if metric is not None:
             return metric
-        preview = copy.copy(table_input)
-        wanted = Wanted(optional=(DEFAULT_METRIC, *(fitted.column for fitted in self.metrics if fitted.column)))
-        names, signatures = next(preview.batches(wanted)).column_names, preview.signatures
+        fitted_columns = [fitted.column for fitted in self.metrics if fitted.column]
+        names, signatures = preview(table_input, [DEFAULT_METRIC, *fitted_columns])
         columns = []
         for fitted in self.metrics:
             named = [name for name in names if fitted.column and fold(name) == fold(fitted.column)]

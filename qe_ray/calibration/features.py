@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from qe_ray.calibration.agreement import agreement
 from qe_ray.calibration.variants import SCALE
+from qe_ray.evaluation.groups import sort_within_groups
 from qe_ray.tables.labels import combined
 from qe_ray.tables.loaded import LoadedTable
 
@@ -73,21 +74,22 @@ def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _quantiles(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The share of the row's group that lies below it. Equal values count half."""
-    import polars as pl
-
-    value = pl.col("value")
-    rows = pl.DataFrame({"value": values, "group": groups})
-    return rows.select(((value.rank() - 0.5) / pl.len()).over("group")).to_series().to_numpy()
+    order, bounds = sort_within_groups(groups, values)
+    sizes, quantiles = np.diff(bounds), np.empty(len(order))
+    places = (np.arange(len(order)) - np.repeat(bounds[:-1], sizes) + 0.5) / np.repeat(sizes, sizes)
+    starts_a_tie = np.append(False, (np.diff(values[order]) != 0) | (np.diff(groups[order]) != 0))
+    quantiles[order] = group_means(places, np.cumsum(starts_a_tie))
+    return quantiles
 
 
 def _relative_lengths(loaded: LoadedTable) -> np.ndarray:
     """The logarithm of the translation's length over the median length in its source."""
-    import polars as pl
-
-    characters = np.asarray(pc.fill_null(pc.utf8_length(pc.utf8_trim_whitespace(loaded.table["tgt_text"])), 0))
-    rows = pl.DataFrame({"length": np.log1p(characters), "source": loaded.required_sources})
-    lengths = rows.select(pl.col("length") - pl.col("length").median().over("source")).to_series().to_numpy()
-    return np.asarray(np.clip(lengths, -_MOST_LOG_LENGTH, _MOST_LOG_LENGTH))
+    characters = pc.fill_null(pc.utf8_length(pc.utf8_trim_whitespace(loaded.table["tgt_text"])), 0)
+    lengths = np.log1p(np.asarray(characters))
+    order, bounds = sort_within_groups(loaded.required_sources, lengths)
+    twice_the_middle = bounds[:-1] + bounds[1:] - 1
+    medians = (lengths[order[twice_the_middle // 2]] + lengths[order[(twice_the_middle + 1) // 2]]) / 2
+    return np.asarray(np.clip(lengths - medians[loaded.required_sources], -_MOST_LOG_LENGTH, _MOST_LOG_LENGTH))
 
 
 def _system_leads(values: np.ndarray, loaded: LoadedTable) -> np.ndarray:

@@ -7,8 +7,10 @@ import pyarrow as pa
 
 from qe_ray.calibration.calibration import Calibration
 from qe_ray.console import say
+from qe_ray.errors import UserError
 from qe_ray.evaluation.measures import Evaluation, evaluate_metrics, table_notes
 from qe_ray.options import ReadOptions
+from qe_ray.tables.columns import fold
 from qe_ray.tables.flags import FLAG_COLUMNS
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
@@ -35,6 +37,7 @@ def evaluate(
     """A row of measures for each metric and language pair, then for their average.
 
     `by` names a column to slice by, `calibration` shows every variant, and `report` names an HTML file to write.
+    In a table with `human_spans`, word scores and error spans get rows too.
     """
     evaluation = evaluation_of(
         table,
@@ -67,17 +70,17 @@ def evaluation_of(
     if fitted and not combination:
         fitted = fitted.without_combination()
     table_input = Input.of(table, reading or ReadOptions())
-    optional = ["doc_id", "src_text", "tgt_system"]
-    if by:
-        optional.append(by)
-    if fitted:
-        optional += fitted.columns
     metrics = fitted.chosen_metrics(metric, table_input) if fitted else chosen_metrics(metric, table_input)
-    if report:
-        from qe_ray.report.spans import annotation_columns
+    try:
+        loaded = LoadedTable.read(table_input, metrics, ("score",), _optional_columns(metrics, fitted, by, report))
+    except UserError:
+        from qe_ray.evaluation.annotations import has_only_annotations
 
-        optional += [*FLAG_COLUMNS, *annotation_columns(possible_columns(metrics))]
-    loaded = LoadedTable.read(table_input, metrics, ("score",), tuple(optional))
+        if metric is not None or fitted or report or not has_only_annotations(table_input, metrics):
+            raise
+        evaluation = Evaluation()
+        _add_word_measures(evaluation, table_input, metrics, by)
+        return evaluation
     page = None if report is None else output_file(report, loaded.files + (fitted.files if fitted else []), ".html")
     loaded = judged = loaded.directed(lower_is_better, higher_is_better)
     if fitted:
@@ -86,11 +89,39 @@ def evaluation_of(
     evaluation.notes[:0] = table_notes(loaded)
     for note in evaluation.notes:
         say(note)
+    if "human_spans" in map(fold, table_input.found):  # only then are Polars and the texts worth loading
+        _add_word_measures(evaluation, table_input, [each.column for each in loaded.metrics if each.column], by)
     if page:
         from qe_ray.report.evaluation import write_report
 
         write_report(page, loaded, evaluation, fitted)
     return evaluation
+
+
+def _optional_columns(
+    metrics: MetricLike, calibration: Calibration | None, by: str | None, report: PathLike | None
+) -> tuple[str, ...]:
+    columns = ["doc_id", "src_text", "tgt_system"]
+    if by:
+        columns.append(by)
+    if calibration:
+        columns += calibration.columns
+    if report:
+        from qe_ray.report.spans import annotation_columns
+
+        columns += [*FLAG_COLUMNS, *annotation_columns(possible_columns(metrics))]
+    return tuple(columns)
+
+
+def _add_word_measures(evaluation: Evaluation, table_input: Input, metric_columns: list[str], by: str | None) -> None:
+    from qe_ray.evaluation.annotations import evaluate_annotations
+
+    evaluation.word_rows, notes = evaluate_annotations(table_input, metric_columns, by)
+    evaluation.notes += notes
+    if not evaluation.rows and not evaluation.word_rows:
+        raise UserError(f"{table_input.name} has nothing to measure. {' '.join(notes)}")
+    for note in notes:
+        say(note)
 
 
 def _calibrated(loaded: LoadedTable, calibration: Calibration) -> tuple[LoadedTable, LoadedTable]:
