@@ -19,7 +19,8 @@ from qe_ray.options import ReadOptions
 from qe_ray.signature import Signature, Signatures
 from qe_ray.tables import columns
 from qe_ray.tables.columns import TEXT, Renamer, Wanted
-from qe_ray.tables.locations import Location, PathLike, table_files
+from qe_ray.tables.folders import table_files
+from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.numbers import to_numbers
 from qe_ray.tables.parquet import read_parquet
 from qe_ray.tables.readers.delimited import read_delimited

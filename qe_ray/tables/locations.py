@@ -1,29 +1,41 @@
-"""Paths and URLs, and the files that a folder or a glob stands for."""
+"""Paths, URLs and pipes."""
 
 from __future__ import annotations
 
+import io
 import os
-import re
-from collections.abc import Iterator
+import shutil
+import stat
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from qe_ray.errors import UserError
+from qe_ray.tables.compression import COMPRESSORS, DAMAGE_ERRORS
+from qe_ray.tables.remote import PatientFile, with_retries
 
+T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
-TABLE_SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv")
-_COMPRESSED = (".gz", ".bz2", ".xz")
-_SPLIT = re.compile(r"(train_synthetic|train|dev|validation|test)(-\d.*)?\..*", re.IGNORECASE)
+TABLE_SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".tmx", ".xlf", ".xliff", ".xml")
+_STANDARD_INPUT = "/dev/stdin"
+_WEB_PROTOCOLS = ("hf://", "http://", "https://")  # no object stores: being offline must not mean minutes of waiting
+_REMOTE_BLOCK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
 class Location:
+    """A file or a folder, on this machine or behind a URL."""
+
     fs: Any
     path: str
     label: str  # as the user would write it
@@ -39,6 +51,11 @@ class Location:
             raise UserError(f"Cannot open {label}: {error}. For s3://, install the extra `s3`.") from error
         return cls(fs, path, label)
 
+    @classmethod
+    def of_input(cls, name: PathLike) -> Location:
+        """The same, except that `-` is standard input."""
+        return cls(LocalFileSystem(), _STANDARD_INPUT, "standard input") if name == "-" else cls.of(name)
+
     def __str__(self) -> str:
         return self.label
 
@@ -50,18 +67,48 @@ class Location:
         return isinstance(self.fs, LocalFileSystem)
 
     @property
+    def is_pipe(self) -> bool:
+        """Whether its bytes can be taken from the system only once."""
+        if not self.is_local:
+            return False
+        return self.path == _STANDARD_INPUT or Path(self.path).is_fifo()
+
+    @property
     def name(self) -> str:
         return PurePosixPath(self.path).name
 
     @property
+    def compression(self) -> str | None:
+        """The end of its name, such as `.gz`, if that is a compression's."""
+        last = PurePosixPath(self.path).suffix.lower()
+        return last if last in COMPRESSORS else None
+
+    @property
     def suffix(self) -> str:
         """In lower case, without that of a compression."""
-        suffixes = [suffix.lower() for suffix in PurePosixPath(self.path).suffixes]
-        return next((suffix for suffix in reversed(suffixes) if suffix not in _COMPRESSED), "")
+        return PurePosixPath(self.name.lower().removesuffix(self.compression or "")).suffix
+
+    def patiently(self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+        """Calls a method of its filesystem, and tries again for some minutes while an object store is away."""
+        if self.is_local or self.label.startswith(_WEB_PROTOCOLS):
+            return call(*arguments, **keywords)
+        return with_retries(partial(call, *arguments, **keywords), self.label)
 
     def exists(self) -> bool:
+        return self._entry_type() is not None
+
+    def is_folder(self) -> bool:
+        return self._entry_type() == "directory"
+
+    def _entry_type(self) -> str | None:
+        # fsspec's own `exists` and `isdir` can take a store that is away for a missing file.
         with self.reading():
-            return bool(self.fs.exists(self.path))
+            try:
+                if self.is_local:
+                    return "directory" if stat.S_ISDIR(Path(self.path).stat().st_mode) else "file"
+                return str(self.patiently(self.fs.info, self.path)["type"])
+            except (FileNotFoundError, NotADirectoryError):
+                return None
 
     def same_file(self, other: Location) -> bool:
         if self.is_local and other.is_local:
@@ -70,13 +117,58 @@ class Location:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        if self.is_local and Path(self.path).is_fifo():
-            raise UserError(f"{self} is a pipe, and qe-ray may read an input more than once. Save it to a file.")
-        with self.reading(), self.fs.open(self.path, "rb", compression="infer") as file:
-            yield file
+        """Its content, decompressed. A pipe can be opened again too, though not twice at one time."""
+        with self.open_as_stored() as stored:
+            file = stored if self.is_local else io.BufferedReader(stored, _REMOTE_BLOCK_BYTES)  # type: ignore[type-var]
+            if not self.compression:
+                yield file
+                return
+            try:
+                with COMPRESSORS[self.compression](file, "rb") as decompressed:
+                    yield decompressed
+            except DAMAGE_ERRORS as error:
+                raise UserError(
+                    f"Cannot read {self}: it is damaged or no {self.compression} file ({error}). "
+                    "Copy or download it again."
+                ) from error
+
+    @contextmanager
+    def open_as_stored(self) -> Iterator[IO[bytes]]:
+        """Without decompression or reading ahead: a remote file gives up only the bytes that are asked for."""
+        with self.reading():
+            if self.is_pipe:
+                with os.fdopen(os.dup(self._copy_of_pipe.fileno()), "rb") as file:
+                    file.seek(0)
+                    yield file
+            elif self.is_local:
+                with Path(self.path).open("rb") as file:
+                    yield file
+            else:
+                with self.patiently(self.fs.open, self.path, "rb", cache_type="none") as remote:
+                    yield PatientFile(remote, self.patiently)  # type: ignore[misc]
+
+    @cached_property
+    def _copy_of_pipe(self) -> IO[bytes]:
+        """On disk, so that it can be read twice, and without a name, so that a killed command leaves nothing."""
+        is_standard_input = self.path == _STANDARD_INPUT
+        if is_standard_input and (sys.stdin is None or os.isatty(0)):
+            raise UserError("`-` stands for standard input, but nothing is piped in. Pipe a file in, or name one.")
+        copy = tempfile.TemporaryFile()  # noqa: SIM115  # it lasts as long as this location
+        weakref.finalize(self, copy.close)
+        with open(0 if is_standard_input else self.path, "rb", closefd=not is_standard_input) as pipe:
+            try:
+                shutil.copyfileobj(pipe, copy, 1 << 20)
+                copy.flush()
+            except OSError as error:
+                raise UserError(
+                    f"Cannot copy {self} to {tempfile.gettempdir()}: {error.strerror}. "
+                    "Set TMPDIR to a folder with more room, or name a file."
+                ) from error
+        return copy
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Names the cause of a failed read."""
         try:
             yield
         except FileNotFoundError as error:
@@ -84,34 +176,7 @@ class Location:
         except UserError:
             raise
         except Exception as error:  # each remote filesystem has errors of its own
-            if self.is_local and not isinstance(error, OSError | EOFError):
+            if self.is_local and not isinstance(error, OSError):
                 raise
             reason = getattr(error, "strerror", None) or error
             raise UserError(f"Cannot read {self}: {reason}. Check the file and your access to it.") from error
-
-
-def table_files(name: PathLike) -> list[Location]:
-    """The file itself, or the tables in a folder or a glob in the order of their names."""
-    given = Location.of(name)
-    with given.reading():
-        if given.fs.isdir(given.path):
-            found = given.fs.ls(given.path, detail=True)
-            files = [given / PurePosixPath(entry["name"]).name for entry in found]
-            files = [file for file in files if file.suffix in TABLE_SUFFIXES]
-        elif given.exists():
-            return [given]
-        elif not re.search(r"[*?\[]", given.path):
-            raise FileNotFoundError
-        else:
-            paths = [path for path in given.fs.glob(given.path) if given.fs.isfile(path)]
-            files = [Location(given.fs, p, p if given.is_local else given.fs.unstrip_protocol(p)) for p in paths]
-    files = sorted((file for file in files if not file.name.startswith((".", "_", "~$"))), key=lambda f: f.path)
-    if not files:
-        raise UserError(f"{given} holds no Parquet, JSONL, CSV or TSV file. Check the path.")
-    splits = sorted({match[1].lower() for file in files if (match := _SPLIT.fullmatch(file.name))})
-    if len(splits) > 1:
-        raise UserError(
-            f"{given} mixes the splits {', '.join(splits)}. "
-            f"Name the files of one split, with a quoted glob such as '{splits[0]}[.-]*'."
-        )
-    return files

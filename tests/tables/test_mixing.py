@@ -1,6 +1,5 @@
 """Files that must not be mistaken for each other."""
 
-import os
 import shutil
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ import pytest
 import qe_ray
 from qe_ray import UserError
 from qe_ray.signature import Signature
-from qe_ray.tables.locations import table_files
+from qe_ray.tables.folders import table_files
 from qe_ray.tables.parquet import signed, stored_signatures
 
 SIGNATURE = Signature("model", "0" * 32, "fast", "fp32", False)
@@ -55,12 +54,6 @@ def test_csv_quoting_in_a_tsv_is_named(cli, rated, tmp_path):
     frame.loc[2, "tgt_text"] = 'Er sagt "nein".'
     frame.to_csv(table := tmp_path / "rows.tsv", sep="\t", index=False)
     assert "line 4 has a text quoted as in CSV" in cli("rerank", table, "-o", tmp_path / "best.txt")[2]
-
-
-def test_a_pipe_is_refused_by_name(rated, tmp_path):
-    os.mkfifo(pipe := tmp_path / "scores.txt")
-    with pytest.raises(UserError, match="is a pipe"):
-        qe_ray.evaluate(rated, pipe)
 
 
 def test_one_group_gets_no_interval(rated):
