@@ -1,4 +1,4 @@
-"""From a file's own column names and types to ours."""
+"""Our columns: their names, their types, and how batches whose types differ are joined."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ Where = Callable[[int], str]  # a row's index -> "file, line N"
 
 TEXT = pa.large_string()
 TEXT_COLUMNS = ("src_text", "tgt_text", "ref_text")
-LABEL_COLUMNS = ("src_lang", "tgt_lang", "tgt_system")
-OUR_COLUMNS = (*TEXT_COLUMNS, *LABEL_COLUMNS, "doc_id", "score", "qe_score", "flags")
-_COMET_NAMES = {"src": "src_text", "mt": "tgt_text", "ref": "ref_text"}
+LANGUAGE_COLUMNS = ("src_lang", "tgt_lang")
+LABEL_COLUMNS = (*LANGUAGE_COLUMNS, "tgt_system")
+OUR_COLUMNS = (*TEXT_COLUMNS, *LABEL_COLUMNS, "lp", "doc_id", "score", "qe_score", "flags")
+MAX_NESTING = 32  # Arrow's files and Parquet give up not far beyond this
 
 
 @dataclass(frozen=True)
@@ -38,65 +39,24 @@ class Wanted:
     def names(self) -> tuple[str, ...]:
         return (*self.required, *self.optional, *self.numbers)
 
+    def includes(self, name: str) -> bool:
+        return self.everything or name in self.names
+
 
 def fold(name: str) -> str:
     """Letter case and stray spaces do not tell columns apart."""
     return re.sub(r"[\s_-]+", "_", name.strip().strip("\ufeff").casefold())
 
 
-class Renamer:
-    def __init__(self, wanted: Wanted, mapping: Mapping[str, str]) -> None:
-        for ours in mapping:
-            if ours not in OUR_COLUMNS:
-                raise UserError(f"--column {ours}=… names none of these: {', '.join(OUR_COLUMNS)}.")
-        self.wanted, self.mapping = wanted, mapping
-        self._spelling = {fold(name): name for name in (*wanted.names, *OUR_COLUMNS)}
-        self._mapped = {fold(theirs) for theirs in mapping.values()}
-
-    def knows(self, name: str) -> bool:
-        folded = fold(name)
-        return folded in self._spelling or folded in _COMET_NAMES or folded in self._mapped
-
-    def plan(self, file: str, found: Sequence[str]) -> dict[str, tuple[str, ...]]:
-        """For each wanted column: the file's column, then the path to a field inside it."""
-        every = self.paths(file, found)
-        return {ours: path for ours, path in every.items() if self.wanted.everything or ours in self.wanted.names}
-
-    def paths(self, file: str, found: Sequence[str]) -> dict[str, tuple[str, ...]]:
-        """The same for all of the file's columns."""
-        mapped = {ours: self._find(file, theirs, found) for ours, theirs in self.mapping.items()}
-        renamed = {path[0]: ours for ours, path in mapped.items() if len(path) == 1}
-        present = {fold(name) for name in found} | mapped.keys()
-        plan: dict[str, tuple[str, ...]] = {}
-        for name in found:
-            ours = self._spelling.get(fold(name), name.strip())
-            if (meaning := _COMET_NAMES.get(fold(name))) and meaning not in present:
-                ours = meaning
-            ours = renamed.get(name) or (f"{ours}_original" if ours in mapped else ours)
-            if ours in plan and ours in self.wanted.names:
-                raise UserError(f"{file} has two columns named {ours}. Rename or remove one.")
-            while ours in plan:
-                ours += "_"
-            plan[ours] = (name,)
-        return plan | mapped
-
-    def _find(self, file: str, theirs: str, found: Sequence[str]) -> tuple[str, ...]:
-        for head, *fields in ([theirs], theirs.split(".")):
-            for name in found:
-                if fold(name) == fold(head):
-                    return (name, *fields)
-        raise missing_column(file, theirs, found, "Correct the --column option.")
-
-
-def missing_column(file: str, name: str, found: Sequence[str], way_out: str | None = None) -> UserError:
-    others = [other for other in found if fold(other) not in OUR_COLUMNS]
-    close = difflib.get_close_matches(name, others, 1, 0.7)
+def missing_column(file: str, name: str, present: Sequence[str], way_out: str | None = None) -> UserError:
     if way_out is None and name not in OUR_COLUMNS:
         way_out = "Choose one of those."
     elif way_out is None:
+        others = [other for other in present if fold(other) not in OUR_COLUMNS]
+        close = difflib.get_close_matches(name, others, 1, 0.7)
         way_out = f"Name it with --column {name}={close[0] if close else 'YOUR_NAME'}"
-        way_out += f", or pass --{name.replace('_', '-')} CODE." if name.endswith("_lang") else "."
-    listed = ", ".join(other[:40] for other in found[:30]) or "none"
+        way_out += f", or pass --{name.replace('_', '-')} CODE." if name in LANGUAGE_COLUMNS else "."
+    listed = ", ".join(other[:40] for other in present[:30]) or "none"
     return UserError(f"{file} has no column {name}. Its columns: {listed}. {way_out}")
 
 
@@ -111,6 +71,22 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_too_deep(kind: pa.DataType) -> bool:
+    level = [kind]
+    for _ in range(MAX_NESTING + 1):
+        level = [parent.field(index).type for parent in level for index in range(parent.num_fields)]
+        if not level:
+            return False
+    return True
+
+
+def is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """False for a null, a NaN and an empty text."""
+    if is_text(column.type):
+        return pc.fill_null(pc.not_equal(column, ""), False)
+    return pc.invert(pc.is_null(column, nan_is_null=True))
+
+
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_nested(column.type):
         return pa.chunked_array([_texts(column.to_pylist())])
@@ -120,11 +96,16 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def array_of(values: list[Any]) -> pa.Array:
-    """Python values as a column; as text where their types disagree."""
+    """Python values as a column; as text where their types disagree.
+
+    Raises UnicodeEncodeError for half of a character, and RecursionError for values that are nested too deeply.
+    """
     try:
         column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, TypeError):
         return _texts(values)
+    if is_too_deep(column.type):
+        raise RecursionError
     return _texts(values) if "struct<>" in str(column.type) else column  # Parquet cannot hold `{}`
 
 
@@ -140,26 +121,43 @@ def _texts(values: list[Any]) -> pa.Array:
 def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """Every column of any of them. One whose types cannot be reconciled becomes text."""
     kinds: dict[str, pa.DataType] = {}
-    for field in (field for schema in schemas for field in schema):
-        if kinds.setdefault(field.name, field.type) != field.type:
-            both = [pa.schema([("", kind)]) for kind in (kinds[field.name], field.type)]
-            try:
-                kinds[field.name] = pa.unify_schemas(both, promote_options="permissive").types[0]
-            except pa.ArrowException:
-                kinds[field.name] = TEXT
+    for schema in schemas:
+        for name, kind in zip(schema.names, schema.types, strict=True):
+            if kinds.setdefault(name, kind) != kind:
+                kinds[name] = _common_type(kinds[name], kind)
     return pa.schema(kinds)
 
 
-def conform(batch: pa.Table, schema: pa.Schema) -> pa.Table:
-    def column(field: pa.Field) -> Any:
-        if field.name not in batch.column_names:
-            return pa.nulls(len(batch), field.type)
-        found = batch[field.name]
-        if found.type == field.type:
-            return found
-        return as_text(found) if field.type == TEXT else found.cast(field.type, safe=False)
+def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    both = (first, second)
+    if any(map(pa.types.is_floating, both)) and any(map(pa.types.is_decimal, both)):
+        return TEXT  # a float would round the decimal
+    try:
+        return pa.unify_schemas([pa.schema([("", kind)]) for kind in both], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return TEXT
 
-    return pa.table([column(field) for field in schema], schema=schema)
+
+def conform(batch: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The batch under a `common_schema`. No value changes."""
+    if batch.schema.equals(schema):
+        return batch.replace_schema_metadata(schema.metadata)
+    present = dict(zip(batch.column_names, batch.columns, strict=True))
+    columns = [
+        _converted(present[field.name], field) if field.name in present else pa.nulls(len(batch), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def _converted(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+    try:
+        return as_text(column) if field.type == TEXT else column.cast(field.type)
+    except pa.ArrowException as error:
+        raise UserError(
+            f"The column {field.name} has different types in different files or rows, and no one type holds all "
+            f"its values ({error}). Save it with one type throughout."
+        ) from error
 
 
 def concatenated(batches: Sequence[pa.Table]) -> pa.Table:
@@ -176,10 +174,15 @@ def byte_lengths(column: pa.ChunkedArray) -> np.ndarray:
     return np.asarray(pc.fill_null(pc.binary_length(column), 0))
 
 
+def long_segments(column: pa.ChunkedArray) -> list[int]:
+    """The rows whose text is too long to be scored."""
+    return list(map(int, np.flatnonzero(byte_lengths(column) > MAX_SEGMENT_BYTES)))
+
+
 def refuse_long_segments(batch: pa.Table, names: Iterable[str], where: Where, first_row: int = 0) -> None:
     for name in names:
-        if (too_long := byte_lengths(batch[name]) > MAX_SEGMENT_BYTES).any():
+        if rows := long_segments(batch[name]):
             raise UserError(
-                f"{where(first_row + int(too_long.argmax()))}: {name} is over 1 MB, of which a model would "
+                f"{where(first_row + rows[0])}: {name} is over 1 MB, of which a model would "
                 "read the first few sentences. Split it into segments, or remove it."
             )

@@ -13,6 +13,7 @@ from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
 
 _HIDDEN = (".", "_", "~$")  # as Spark marks its own files, and Excel its locks
 _SPLIT = re.compile(r"(train_synthetic|train|dev|validation|test)(-\d.*)?(\..*)?", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?\[]")
 _LEDGER = ".qe-ray-files"  # marks a folder that qe-ray wrote to
 _OUR_OTHER_FOLDERS = ("parts", "model", "submission")
 # What qe-ray and Hugging Face Datasets save beside tables.
@@ -38,7 +39,7 @@ def named_files(name: PathLike) -> list[Location]:
     given = Location.of_input(name)
     if given.is_pipe or given.exists():
         return [given]
-    if not re.search(r"[*?\[]", given.path):
+    if not _WILDCARD.search(given.path):
         raise UserError(f"{given} does not exist. Check the path.")
     with given.reading():
         entries = given.patiently(given.fs.glob, given.path, detail=True)
@@ -53,19 +54,31 @@ def named_files(name: PathLike) -> list[Location]:
 def table_files(name: PathLike) -> list[Location]:
     """The file itself, the files that a glob matches, or the tables in a folder and its subfolders."""
     given = Location.of_input(name)
-    if given.is_folder():
-        files = _tables_in_folder(given)
-    else:
-        files = named_files(name)
+    files = _tables_in_folder(given) if given.is_folder() else named_files(name)
     _refuse_mixed_splits(given, files)
     return files
 
 
-def partition_values(folder: Location, file: Location) -> dict[str, str]:
+def files_in(folder: Location) -> list[Location]:
+    """Those directly in it, of any kind; none if there is no such folder."""
+    entries = _entries(folder) if folder.is_folder() else {}
+    names = sorted((name for name in entries if not name.startswith(_HIDDEN)), key=natural_order)
+    return [folder / name for name in names if not _is_folder(folder / name, entries[name])]
+
+
+def path_below(given: Location, file: Location) -> str:
+    """The file's path from the folder that was given, or from the last folder before a glob's first wildcard."""
+    if file.path == given.path:
+        return file.name
+    root = given.path.rstrip("/") + "/"
+    if not file.path.startswith(root):
+        root = _WILDCARD.split(given.path)[0].rpartition("/")[0] + "/"
+    return file.path.removeprefix(root)
+
+
+def partition_values(given: Location, file: Location) -> dict[str, str]:
     """The columns that Spark and Arrow keep in the names of subfolders, such as tgt_lang=de."""
-    if not file.path.startswith(folder.path.rstrip("/") + "/"):
-        return {}
-    subfolders = PurePosixPath(file.path).relative_to(folder.path).parent.parts
+    subfolders = path_below(given, file).split("/")[:-1]
     return dict(name.split("=", 1) for name in subfolders if re.fullmatch(r"\w+=.+", name))
 
 
@@ -73,6 +86,16 @@ def _label_of_match(glob: Location, path: str) -> str:
     if not glob.is_local:
         return str(glob.fs.unstrip_protocol(path))
     return path if glob.label.startswith(("/", "~")) else os.path.relpath(path)
+
+
+def _entries(folder: Location) -> dict[str, dict[str, object]]:
+    with folder.reading():
+        listing = folder.patiently(folder.fs.ls, folder.path, detail=True)
+    return {
+        PurePosixPath(details["name"]).name: details
+        for details in listing
+        if details["name"].rstrip("/") != folder.path.rstrip("/")  # an object store may list the folder itself
+    }
 
 
 def _is_folder(entry: Location, details: dict[str, object]) -> bool:
@@ -103,13 +126,7 @@ def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Locat
         return
     is_subfolder = bool(visited)
     visited.add(identity)
-    with folder.reading():
-        listing = folder.patiently(folder.fs.ls, folder.path, detail=True)
-    entries = {
-        PurePosixPath(details["name"]).name: details
-        for details in listing
-        if details["name"].rstrip("/") != folder.path.rstrip("/")
-    }
+    entries = _entries(folder)
     is_ours = _LEDGER in entries or _holds_finished_parts(folder, entries)
     result_folder = folder if is_ours and is_subfolder else None
     for name in sorted(entries):
@@ -129,9 +146,7 @@ def _holds_finished_parts(folder: Location, entries: dict[str, dict[str, object]
     parts = folder / "parts"
     if "parts" not in entries or not _is_folder(parts, entries["parts"]):
         return False
-    with parts.reading():
-        paths = parts.patiently(parts.fs.ls, parts.path, detail=False)
-    return any(re.search(r"/[0-9a-f]{16,}-[^/]*-v\d+/?$", path) for path in paths)
+    return any(re.fullmatch(r"[0-9a-f]{16,}-.*-v\d+", name) for name in _entries(parts))
 
 
 def _refuse_copies(folder: Location, files: list[Location]) -> None:

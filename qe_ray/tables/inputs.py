@@ -1,16 +1,17 @@
-"""A TABLE argument as batches under our column names."""
+"""A TABLE argument, or plain text files, as batches under our column names."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
@@ -18,86 +19,150 @@ from qe_ray.formatting import counted
 from qe_ray.options import ReadOptions
 from qe_ray.signature import Signature, Signatures
 from qe_ray.tables import columns
-from qe_ray.tables.columns import TEXT, Renamer, Wanted
-from qe_ray.tables.folders import table_files
+from qe_ray.tables.batches import batch_of, signatures_of
+from qe_ray.tables.columns import Wanted
+from qe_ray.tables.folders import partition_values, path_below, table_files
 from qe_ray.tables.locations import Location, PathLike
-from qe_ray.tables.numbers import to_numbers
-from qe_ray.tables.parquet import read_parquet
-from qe_ray.tables.readers.delimited import read_delimited
-from qe_ray.tables.readers.pieces import Origin, Piece, Select
-from qe_ray.tables.readers.plain_text import read_systems
-from qe_ray.tables.readers.records import IN_MEMORY, read_jsonl, read_memory
+from qe_ray.tables.numbers import ExactIntegers
+from qe_ray.tables.readers.formats import read_file
+from qe_ray.tables.readers.memory import IN_MEMORY, read_memory
+from qe_ray.tables.readers.pieces import Origin, Piece
+from qe_ray.tables.readers.plain_text import Names, PlainText
+from qe_ray.tables.readers.reading import BadLines, Reading
+from qe_ray.tables.readers.wmt_folder import WmtFolder
+from qe_ray.tables.renaming import Renamer
 
 TableLike = Any  # a path, a URL or a glob, a list of those, or a table in memory
 
+_FILES_LISTED = 4  # more are summed up in one line
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What one reader reads: mostly a single file."""
+
+    name: str  # for a file, its path below the folder or glob that was given
+    files: list[Location]
+    read: Callable[[Reading], Iterator[Piece]]
+    partition: Mapping[str, str] = field(default_factory=dict)
+
 
 class Input:
-    """After a pass over it, it knows its columns, its signatures and where each row came from."""
+    """Rows from files or from memory. It can be passed over more than once.
 
-    def __init__(
-        self, name: str, files: list[Location], pieces: Callable[[Renamer], Iterator[Piece]], options: ReadOptions
-    ) -> None:
-        self.name, self.files, self.options, self._pieces = name, files, options, pieces
+    After a pass it knows its columns, its signatures and where each row came from. With `skip_bad_lines`, a line
+    that cannot be read gets no row, and is named and counted.
+    """
+
+    def __init__(self, name: str, parts: list[_Part], options: ReadOptions, skip_bad_lines: bool = False) -> None:
+        self.name = name
+        self.files = [file for part in parts for file in part.files]
+        self.options = options
         self.rows = 0
-        self.found: list[str] = []
+        self.rows_by_file: list[int] = []  # in the order of `files`
+        self.column_names: list[str] = []  # as the files spell them
+        self.stored_format: int | None = None  # the lowest, among the files that qe-ray wrote
+        self._parts = parts
+        self._bad_lines = BadLines(skip_bad_lines)
+        self._is_one_of_many = False
+        self._has_reported = False
         self._signed: list[Signatures] = []  # each distinct set of signatures that a file had
         self._origins: list[tuple[int, Origin]] = []
+        _refuse_a_pipe_named_twice(self.files)
 
     @classmethod
-    def of(cls, table: TableLike, options: ReadOptions) -> Input:
+    def of(cls, table: TableLike, options: ReadOptions, *, skip_bad_lines: bool = False) -> Input:
         names = table if isinstance(table, list | tuple) and table else [table]
         if not all(isinstance(name, str | os.PathLike) for name in names):
-            return cls(IN_MEMORY, [], lambda renamer: read_memory(table, _selector(renamer, IN_MEMORY)), options)
-        files = [file for name in names for file in table_files(name)]
-
-        def pieces(renamer: Renamer) -> Iterator[Piece]:
-            for file in files:
-                yield from _read_file(file, renamer, options.encoding)
-
-        return cls(", ".join(map(os.fspath, names)), files, pieces, options)
+            return cls(IN_MEMORY, [_Part(IN_MEMORY, [], partial(read_memory, table))], options, skip_bad_lines)
+        parts = [part for name in names for part in _parts_of(name)]
+        labels = [str(Location.of_input(name)) for name in names]
+        label = ", ".join(labels) if len(labels) <= _FILES_LISTED else _summed_up(labels)
+        return cls(label, parts, options, skip_bad_lines)
 
     @classmethod
     def of_plain_text(
-        cls, source: PathLike, systems: Sequence[PathLike], reference: PathLike | None, options: ReadOptions
+        cls,
+        sources: Names,
+        translations: Names,
+        references: Names | None,
+        options: ReadOptions,
+        *,
+        num_samples: int | None = None,
+        skip_bad_lines: bool = False,
     ) -> Input:
-        first, others = Location.of(source), [Location.of(system) for system in systems]
-        last = None if reference is None else Location.of(reference)
-        files = [first, *others] + ([last] if last else [])
-        return cls(str(first), files, lambda _: read_systems(first, others, last, options.encoding), options)
+        """`num_samples` says that the translations have that many lines for each source."""
+        text = PlainText(sources, translations, references, num_samples)
+        return cls(text.name, [_Part(text.name, text.files, text.read)], options, skip_bad_lines)
+
+    def each_file(self) -> Iterator[tuple[str, Input]]:
+        """Each file's path below the folder or glob that was given, and an Input of that file alone.
+
+        Such an Input reports nothing, and gives one empty batch if its file has no rows.
+        """
+        for part in self._parts:
+            name = str(part.files[0]) if len(part.files) == 1 else part.name
+            single = Input(name, [part], self.options, self._bad_lines.skip)
+            single._is_one_of_many = True
+            yield part.name, single
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
         """Their schemas may differ: see `common_schema`."""
-        first_pass = not self._origins
-        self.rows, self._origins, self._signed, renamer = 0, [], [], Renamer(wanted, self.options.columns)
-        counts: dict[str, int] = {}
-        for piece in self._pieces(renamer):
-            batch = self._ours(piece, renamer)
-            self.found = list(dict.fromkeys(self.found + [name.strip() for name in piece.found]))
-            if (signatures := _signatures(piece, renamer)) not in self._signed:
-                self._signed.append(signatures)
-            counts[piece.origin.file] = counts.get(piece.origin.file, 0) + len(batch)
-            if len(batch):
-                self._origins.append((self.rows, piece.origin))
-                self.rows += len(batch)
-                yield batch
-        if not self.rows:
-            raise UserError(f"{self.name} has no rows. Check that it is the right file.")
-        for file, count in counts.items() if first_pass else ():
-            say(f"Read {file}: {counted(count, 'row')}")
+        self.rows, self.rows_by_file, self._origins, self._signed = 0, [], [], []
+        renamer, integers = Renamer(wanted, self.options.columns), ExactIntegers()
+        counts: Counter[str] = Counter()
+        notes: list[str] = []
+        for part in self._parts:
+            part_counts: Counter[str] = Counter()
+            reading = Reading(self.options, renamer, self._bad_lines, part.partition, notes)
+            for piece in map(reading.with_partition, part.read(reading)):
+                batch, origin = batch_of(piece, renamer, self.options, integers), piece.origin
+                if self._bad_lines.skip:
+                    batch, origin = self._without_long_segments(batch, origin)
+                self._take_note_of(piece, renamer)
+                part_counts[origin.file] += len(batch)
+                if len(batch) or (self._is_one_of_many and not self._origins):
+                    self._origins.append((self.rows, origin))
+                    self.rows += len(batch)
+                    yield batch
+            self.rows_by_file += [part_counts[str(file)] for file in part.files]
+            counts.update(part_counts)
+        if not self._is_one_of_many:
+            self._report(counts, notes)
 
     def read(self, wanted: Wanted) -> pa.Table:
         return columns.concatenated(list(self.batches(wanted)))
 
+    def where(self, row: int) -> str:
+        start, origin = self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1]
+        return origin(int(row) - start)
+
+    @property
+    def found(self) -> list[str]:
+        return self.column_names
+
+    @property
+    def skipped_lines(self) -> int:
+        return len(self._bad_lines)
+
+    def peek(self) -> tuple[list[str], Signatures]:
+        """Our names for the columns of its first file, and that file's signatures. Needs no earlier pass."""
+        renamer, part = Renamer(Wanted(), self.options.columns), self._parts[0]
+        reading = Reading(self.options, renamer, self._bad_lines, part.partition)
+        piece = next(map(reading.with_partition, part.read(reading)), None)
+        if piece is None:
+            return [], {}
+        return list(renamer.renaming(piece.origin.file, piece.column_names).paths), signatures_of(piece, renamer)
+
     def signed_columns(self) -> list[str]:
-        """The columns of scores that its first file signs. Needs no earlier pass."""
-        renamer = Renamer(Wanted(), self.options.columns)
-        return list(_signatures(next(self._pieces(renamer)), renamer))
+        """The columns of scores that its first file signs."""
+        return list(self.peek()[1])
 
     @property
     def signatures(self) -> Signatures:
         """Of each column of scores that all the files read so far sign."""
-        columns = dict.fromkeys(column for signatures in self._signed for column in signatures)
-        pooled = {column: self._pooled_signature(column) for column in columns}
+        names = dict.fromkeys(column for signatures in self._signed for column in signatures)
+        pooled = {column: self._pooled_signature(column) for column in names}
         return {column: signature for column, signature in pooled.items() if signature}
 
     def _pooled_signature(self, column: str) -> Signature | None:
@@ -106,70 +171,59 @@ class Input:
             raise UserError(f"{self.name} mixes the scores of {known[0]} and {other}. Score it all with one model.")
         if len(known) < len(self._signed):
             return None
-        ran = {name: "+".join(sorted({getattr(each, name) for each in known})) for name in ("engine", "precision")}
-        return replace(known[0], engine=ran["engine"], precision=ran["precision"])
+        engines = "+".join(sorted({signature.engine for signature in known}))
+        precisions = "+".join(sorted({signature.precision for signature in known}))
+        return replace(known[0], engine=engines, precision=precisions)
 
-    def where(self, row: int) -> str:
-        start, origin = self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1]
-        return origin(int(row) - start)
+    def _take_note_of(self, piece: Piece, renamer: Renamer) -> None:
+        self.column_names = list(dict.fromkeys(self.column_names + [name.strip() for name in piece.column_names]))
+        if (signatures := signatures_of(piece, renamer)) not in self._signed:
+            self._signed.append(signatures)
+        if piece.stored_format is not None:
+            self.stored_format = min(piece.stored_format, self.stored_format or piece.stored_format)
 
-    def _ours(self, piece: Piece, renamer: Renamer) -> pa.Table:
-        file, wanted = piece.origin.file, renamer.wanted
-        found = {name: _column(piece, name, path) for name, path in renamer.plan(file, piece.found).items()}
-        for name in ("src_lang", "tgt_lang"):
-            if (code := getattr(self.options, name)) and (wanted.everything or name in wanted.names):
-                given = found.get(name, pa.nulls(len(piece.origin.numbers), TEXT))
-                found[name] = pc.if_else(pc.fill_null(pc.equal(given, ""), True), pa.scalar(code, TEXT), given)
-        for name in wanted.required:
-            if name not in found:
-                raise columns.missing_column(file, name, piece.found)
-        for name in found.keys() & {*wanted.numbers, "score", "qe_score"}:
-            # A command that only carries scores along has no reason to refuse odd ones.
-            with contextlib.suppress(*[] if name in wanted.numbers else [UserError]):
-                found[name] = to_numbers(found[name], name, piece.origin, piece.decimal_comma)
-        return pa.table(found or {"row": pa.nulls(len(piece.origin.numbers))})
+    def _without_long_segments(self, batch: pa.Table, origin: Origin) -> tuple[pa.Table, Origin]:
+        keep = np.ones(len(batch), bool)
+        for name in filter(batch.column_names.__contains__, columns.TEXT_COLUMNS):
+            for row in columns.long_segments(batch[name]):
+                keep[row] = False
+                self._bad_lines.reject(origin.file, origin.numbers[row], f"{origin(row)}: {name} is over 1 MB.")
+        if keep.all():
+            return batch, origin
+        return batch.filter(keep), replace(origin, numbers=np.asarray(origin.numbers)[keep].tolist())
 
-
-def _signatures(piece: Piece, renamer: Renamer) -> Signatures:
-    """A signature follows its column to our name for it."""
-    if not piece.signatures:
-        return {}
-    paths = renamer.paths(piece.origin.file, piece.found)
-    return {ours: piece.signatures[path[0]] for ours, path in paths.items() if path[0] in piece.signatures}
-
-
-def _selector(renamer: Renamer, file: str) -> Select:
-    return lambda found: list(dict.fromkeys(path[0] for path in renamer.plan(file, found).values()))
-
-
-def _read_file(file: Location, renamer: Renamer, encoding: str | None) -> Iterator[Piece]:
-    select = _selector(renamer, str(file))
-    if file.suffix in (".parquet", ".pq"):
-        return read_parquet(file, select)
-    if file.suffix in (".jsonl", ".ndjson", ".json"):
-        return read_jsonl(file, encoding, select)
-    if file.suffix in (".csv", ".tsv", ".txt"):
-        return read_delimited(file, encoding, renamer.knows, select)
-    raise UserError(f"{file} is of no known kind. Save it as .parquet, .jsonl, .csv or .tsv.")
+    def _report(self, counts: Counter[str], notes: list[str]) -> None:
+        remarks = [*dict.fromkeys(notes), *self._bad_lines.summary()]
+        if not self.rows:
+            raise UserError(" ".join([f"{self.name} has no rows. Check that it is the right file.", *remarks[:3]]))
+        if self._has_reported:
+            return
+        self._has_reported = True
+        if len(counts) > _FILES_LISTED:
+            say(f"Read {_summed_up(list(counts))}: {counted(self.rows, 'row')}")
+        else:
+            for file, count in counts.items():
+                say(f"Read {file}: {counted(count, 'row')}")
+        for remark in remarks:
+            say(remark)
 
 
-def _column(piece: Piece, name: str, path: tuple[str, ...]) -> pa.ChunkedArray:
-    column = piece.data[path[0]]
-    for field in path[1:]:
-        fields = [child.name for child in column.type] if pa.types.is_struct(column.type) else []
-        if field not in fields:
-            inside = [f"{path[0]}.{child}" for child in fields] or piece.found
-            raise columns.missing_column(piece.origin.file, ".".join(path), inside, "Correct the --column option.")
-        column = pc.struct_field(column, field)
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    is_ours = name in (*columns.TEXT_COLUMNS, *columns.LABEL_COLUMNS)
-    if is_ours and pa.types.is_nested(column.type):
-        raise UserError(
-            f"{piece.origin.file}: {name} holds {column.type}, not text. "
-            f"Name a field inside it with --column {name}={path[0]}.FIELD."
-        )
-    try:
-        return columns.as_text(column) if is_ours or columns.is_text(column.type) else column
-    except pa.ArrowInvalid as error:
-        raise UserError(f"{piece.origin.file}: {name} holds bytes that are not UTF-8. Save it as text.") from error
+def _parts_of(name: PathLike) -> list[_Part]:
+    given = Location.of_input(name)
+    if wmt_folder := WmtFolder.at(given):
+        return [_Part(given.name, wmt_folder.files, wmt_folder.read)]
+    return [
+        _Part(path_below(given, file), [file], partial(read_file, file), partition_values(given, file))
+        for file in table_files(name)
+    ]
+
+
+def _summed_up(names: Sequence[str]) -> str:
+    return f"{len(names):,} files from {names[0]} to {names[-1]}"
+
+
+def _refuse_a_pipe_named_twice(files: list[Location]) -> None:
+    times_named = Counter(file.path for file in files)
+    for file in files:
+        if times_named[file.path] > 1 and file.is_pipe:
+            raise UserError(f"{file} is named twice, but a pipe gives its lines only once. Save it to a file.")

@@ -1,4 +1,4 @@
-"""Scores, however they were written down."""
+"""Numbers: scores, however they were written down, and ids that must not be rounded."""
 
 from __future__ import annotations
 
@@ -37,3 +37,31 @@ def to_numbers(column: pa.ChunkedArray, name: str, where: Where, decimal_comma: 
         numbers = column.cast(pa.float64(), safe=False)
     refuse_any(pc.is_inf(numbers), "which is not finite. Correct it.")
     return pc.if_else(pc.is_nan(numbers), None, numbers) if pc.any(pc.is_nan(numbers)).as_py() else numbers
+
+
+class ExactIntegers:
+    """Keeps large whole numbers, such as hashed ids, exact when a column's type differs between batches.
+
+    The common type of int64 and float rounds them, and that of uint64 and int64 wraps them. Where either would
+    happen, the later batch gets the column as text, which makes text the common type.
+    """
+
+    def __init__(self) -> None:
+        self._traits: dict[str, set[str]] = {}
+
+    def kept(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            return column
+        traits = self._traits.setdefault(name, set())
+        if pa.types.is_floating(column.type):
+            traits.add("float")
+        else:
+            traits.add("signed" if pa.types.is_signed_integer(column.type) else "unsigned")
+            lowest, highest = (bound or 0 for bound in pc.min_max(column).as_py().values())
+            if max(-lowest, highest) > 2**53:
+                traits.add("beyond float")
+            if highest >= 2**63:
+                traits.add("beyond signed")
+        if {"float", "beyond float"} <= traits or {"signed", "beyond signed"} <= traits:
+            return as_text(column)
+        return column

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -12,9 +13,7 @@ import pyarrow.parquet as pq
 
 from qe_ray.errors import UserError
 from qe_ray.signature import Signature, Signatures
-from qe_ray.tables.columns import is_audio
 from qe_ray.tables.locations import Location
-from qe_ray.tables.readers.pieces import PIECE_ROWS, Origin, Piece, Select
 
 FORMAT = 2
 _KEY = b"qe_ray"
@@ -36,11 +35,17 @@ def stored_signatures(schema: pa.Schema, file: str) -> Signatures:
             raise UserError(f"{file} has format {stored['format']}, from a later qe-ray. Upgrade qe-ray.")
         by_column = _format_1_signatures(stored, schema) if stored["format"] == 1 else stored["signatures"]
         return {column: Signature.from_json(entry) for column, entry in by_column.items() if column in schema.names}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise UserError(
             f"{file} has damaged qe_ray metadata ({error}), so the model behind its scores is unknown. "
             "Copy the file again, or score it again."
         ) from error
+
+
+def stored_format(schema: pa.Schema) -> int | None:
+    """None if qe-ray did not write the table. Call `stored_signatures` first, which refuses damaged metadata."""
+    metadata = schema.metadata or {}
+    return json.loads(metadata[_KEY])["format"] if _KEY in metadata else None
 
 
 def _format_1_signatures(stored: dict[str, Any], schema: pa.Schema) -> dict[str, Any]:
@@ -51,27 +56,28 @@ def _format_1_signatures(stored: dict[str, Any], schema: pa.Schema) -> dict[str,
     return {"qe_score": stored["signature"] | {"details": [name for name in later if name in _FORMAT_1_DETAILS]}}
 
 
-def read_parquet(file: Location, select: Select) -> Iterator[Piece]:
-    # Without read-ahead, a remote file gives up only the chosen columns' bytes, and not its audio.
-    with file.reading(), file.fs.open(file.path, "rb", cache_type="none") as binary:
+@contextmanager
+def opened(file: Location) -> Iterator[pq.ParquetFile]:
+    """Read it with threads only if `allows_threads`."""
+    with file.open() if file.compression else file.open_as_stored() as binary:
         try:
-            remote = not file.is_local
-            parquet = pq.ParquetFile(
-                binary if remote else file.path, pre_buffer=remote, buffer_size=0 if remote else 1 << 20
-            )
-            schema = parquet.schema_arrow
-            found = [field.name for field in schema if not is_audio(field) and field.name != "__index_level_0__"]
-            signatures, chosen, start = stored_signatures(schema, str(file)), select(found), 1
-            batches = parquet.iter_batches(PIECE_ROWS, columns=chosen, use_threads=not remote)
-            for batch in batches if parquet.metadata.num_rows else [schema.empty_table().select(chosen)]:
-                origin = Origin(str(file), "row", range(start, start + len(batch)))
-                yield Piece(pa.table(batch), found, origin, signatures=signatures)
-                start += len(batch)
-        except pa.ArrowInvalid as error:
-            raise UserError(f"{file} is not a whole Parquet file ({error}). Copy or download it again.") from error
+            if allows_threads(file):
+                yield pq.ParquetFile(file.path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+            else:
+                yield pq.ParquetFile(binary, pre_buffer=not file.is_local, page_checksum_verification=True)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise  # the system's complaint, not Arrow's about the content
+            raise UserError(
+                f"{file} is not a whole Parquet file ({str(error).strip()[:200]}). Copy or download it again."
+            ) from error
+
+
+def allows_threads(file: Location) -> bool:
+    """Arrow must open the file itself: a thread of its own that holds a Python file at exit aborts the process."""
+    return file.is_local and not file.is_pipe and not file.compression
 
 
 def read_whole(file: Location, columns: list[str] | None = None) -> pa.Table:
-    # An Arrow thread that still holds a Python file when the interpreter exits aborts the process.
-    with file.open() as binary:
-        return pq.ParquetFile(file.path if file.is_local else binary, pre_buffer=False).read(columns, file.is_local)
+    with opened(file) as parquet:
+        return parquet.read(columns, use_threads=allows_threads(file))

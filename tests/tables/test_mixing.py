@@ -49,13 +49,6 @@ def test_a_whole_number_is_one_doc_id_however_it_was_saved(rated, tmp_path):
     assert qe_ray.evaluate(tmp_path)["tau_b"].to_pylist() == pytest.approx(qe_ray.evaluate(frame)["tau_b"].to_pylist())
 
 
-def test_csv_quoting_in_a_tsv_is_named(cli, rated, tmp_path):
-    frame = rated.to_pandas()
-    frame.loc[2, "tgt_text"] = 'Er sagt "nein".'
-    frame.to_csv(table := tmp_path / "rows.tsv", sep="\t", index=False)
-    assert "line 4 has a text quoted as in CSV" in cli("rerank", table, "-o", tmp_path / "best.txt")[2]
-
-
 def test_one_group_gets_no_interval(rated):
     row = qe_ray.evaluate(rated[:4]).to_pylist()[0]
     assert row["tau_b"] is not None

@@ -72,7 +72,7 @@ def test_ordinary_files_read_as_the_clean_one(tmp_path, name):
         ("a.jsonl", json.dumps(ROWS[0]) + "\n{broken", "line 2 is no JSON object"),
         ("a.jsonl", json.dumps(ROWS[0]) + "\n" + json.dumps(ROWS[1] | {"tgt_text": "\ud83d"}), "line 2: .* half of a"),
         ("a.parquet", "PAR1 cut", "not a whole Parquet file"),
-        ("a.xlsx", "PK", "no known kind"),
+        ("a.docx", "PK", "no known kind"),
     ],
 )
 def test_ambiguous_files_are_refused_with_the_cause(tmp_path, name, content, message):

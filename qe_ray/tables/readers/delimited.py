@@ -2,118 +2,151 @@
 
 from __future__ import annotations
 
-import csv
-from array import array
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import TEXT
+from qe_ray.formatting import counted
 from qe_ray.tables.locations import Location
+from qe_ray.tables.quoting import from_csv_cell
+from qe_ray.tables.readers import grid, mqm
+from qe_ray.tables.readers.grid import Candidate
 from qe_ray.tables.readers.lines import read_lines
-from qe_ray.tables.readers.pieces import Origin, Piece, Select, in_pieces
-
-_HEADER_WITHIN = 30  # lines
-_FIELD_LIMIT = 1 << 26
-_QUOTED_AS_CSV = r'^"[^"]*(""[^"]*)+"$'
-
-Row = tuple[int, list[str]]  # the line it starts on, and its fields
-
-
-class Dialect(NamedTuple):
-    delimiter: str
-    quoted: bool
-
+from qe_ray.tables.readers.nbest import is_nbest_line
+from qe_ray.tables.readers.pieces import PIECE_BYTES, Piece, Row
+from qe_ray.tables.readers.reading import BadLines, Reading
+from qe_ray.tables.readers.splitting import CSV, TSV, Dialect, SplitRow, csv_rows, split_line, tsv_rows
+from qe_ray.tables.renaming import Renamer, name_by_position
 
 # In TSV a quote is an ordinary character, unless even the header is quoted.
-_DIALECTS = (Dialect("\t", False), Dialect(",", True), Dialect(";", True), Dialect("\t", True), Dialect("|", True))
+_DIALECTS = (TSV, CSV, Dialect(";", quoted=True), Dialect("\t", quoted=True), Dialect("|", quoted=True))
+# Where several fit, the character that is rarer in text is more likely the delimiter.
+_HEADERLESS_DIALECTS = (TSV, Dialect("|", quoted=True), Dialect(";", quoted=True), CSV)
 
 
-def read_delimited(
-    file: Location, encoding: str | None, knows: Callable[[str], bool], select: Select
-) -> Iterator[Piece]:
-    csv.field_size_limit(max(csv.field_size_limit(), _FIELD_LIMIT))
-    lines = read_lines(file, encoding)
-    top = list(islice(lines, _HEADER_WITHIN))
+def read_delimited(file: Location, reading: Reading) -> Iterator[Piece]:
+    lines = read_lines(file, reading.options.encoding, reading.bad_lines)
+    top = _top_lines(file, lines)
+    header = _no_header(file, top, reading.renamer) or _header(file, top, reading)
+    names, dialect = grid.column_names(header.cells), header.dialect
+    below = chain(top[header.number :], lines)
+    if dialect.quoted:
+        split = csv_rows(file, below, header.number + 1, dialect.delimiter, reading.bad_lines)
+    else:
+        split = tsv_rows(below, header.number + 1, len(header.cells))
+    if dialect == CSV and header.number == 1 and _may_be_ours(top[0], names):
+        split = _unguarded(split)
+    rows = _checked(file, split, header, len(names), reading.bad_lines)
+    if mqm.has_ratings(names):
+        yield from mqm.read_ratings(file, names, rows, reading)
+        return
+    for piece in grid.grid_pieces(str(file), "line", names, rows, reading, may_lack_header=header.number > 0):
+        yield replace(piece, decimal_comma=dialect.delimiter == ";")
+
+
+def _top_lines(file: Location, lines: Iterator[str]) -> list[str]:
+    top = []
+    for line in lines:
+        top.append(line)
+        if len(top) == grid.HEADER_WITHIN or sum(map(len, top)) > PIECE_BYTES:
+            break
+    if not any(map(str.strip, top)):
+        raise UserError(f"{file} is empty. It needs a header and rows.")
     if len(top) == 1 and "\r" in top[0].rstrip():
         raise UserError(f"{file}: its lines end in a lone CR (classic Mac). Save it with LF or CRLF.")
-    at, dialect, header = _find_header(file, top, knows)
-    width = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
-    names: list[str] = []
-    for index, name in enumerate(header[:width], 1):
-        name = name if name.strip() else f"column_{index}"
-        names.append(name + " " * sum(other.rstrip() == name.rstrip() for other in names))  # told apart later
-    chosen = select(names)
-    rows = _rows(file, chain(top[at + 1 :], lines), at + 2, dialect)
-    watch_quotes = not dialect.quoted
-    for piece in in_pieces(_checked(file, rows, header, width, dialect)):
-        columns = list(zip(*(fields for _, fields in piece), strict=True)) or [()] * width
-        data = pa.table({name: pa.array(columns[names.index(name)], TEXT) for name in chosen})
-        origin = Origin(str(file), "line", array("I", (line for line, _ in piece)))
-        if watch_quotes and (row := _row_quoted_as_csv(data)) is not None:
-            watch_quotes = False
-            say(
-                f"{origin(row)} has a text quoted as in CSV, but in TSV quotes are part of the text. "
-                "If pandas or a spreadsheet added them, save the table as CSV or Parquet"
-            )
-        yield Piece(data, names, origin, decimal_comma=dialect.delimiter == ";")
+    if is_nbest_line(top[0]):
+        raise UserError(f"{file} is an n-best list. Give it to `score` or `mbr` with its sources: -s SOURCES -t LIST.")
+    return top
 
 
-def _row_quoted_as_csv(data: pa.Table) -> int | None:
-    firsts = (pc.index(pc.match_substring_regex(column, _QUOTED_AS_CSV), True).as_py() for column in data.columns)
-    return next((row for row in firsts if row >= 0), None)
-
-
-def _find_header(file: Location, top: list[str], knows: Callable[[str], bool]) -> tuple[int, Dialect, list[str]]:
-    candidates = []
-    for at, line in enumerate(top):
-        for dialect in _DIALECTS if line.strip() else ():
-            try:
-                candidates.append((at, dialect, next(_rows(file, [line], 1, dialect))[1]))
-            except UserError:
-                continue  # not a whole row in this dialect
-    if not candidates:
-        raise UserError(f"{file} is empty. It needs a header and rows.")
-    best = max(candidates, key=lambda candidate: len({name for name in candidate[2] if knows(name)}))
-    if any(map(knows, best[2])):
-        return best
-    return max((c for c in candidates if c[0] == candidates[0][0]), key=lambda candidate: len(candidate[2]))
-
-
-def _rows(file: Location, lines: Iterable[str], first: int, dialect: Dialect) -> Iterator[Row]:
-    if not dialect.quoted:
-        for number, line in enumerate(lines, first):
-            yield number, line.removesuffix("\n").removesuffix("\r").split(dialect.delimiter)
-        return
-    reader, number = csv.reader(lines, delimiter=dialect.delimiter, strict=True), first
-    try:
-        for fields in reader:
-            yield number, fields
-            number = first + reader.line_num
-    except csv.Error as error:
+def _header(file: Location, top: list[str], reading: Reading) -> Candidate:
+    candidates = [
+        Candidate(number, cells, dialect)
+        for number, line in enumerate(top, 1)
+        for dialect in _DIALECTS
+        if line.strip() and (cells := split_line(line, dialect))
+    ]
+    header = grid.find_header(candidates, reading.renamer)
+    if header.number in reading.bad_lines.of(file):
         raise UserError(
-            f"{file}, line {number}: the quoting is broken ({str(error).partition(' - ')[0]}). Put a field "
-            "that holds a quote or a line break in quotes, and double each quote inside it."
-        ) from error
+            f"{file}, line {header.number}: the header cannot be decoded. Name the encoding with --encoding."
+        )
+    if len(header.cells) == 1 and not grid.known_names(header.cells, reading.renamer):
+        _refuse_single_column(file, header, reading.renamer)
+    return header
 
 
-def _checked(file: Location, rows: Iterable[Row], header: list[str], width: int, dialect: Dialect) -> Iterator[Row]:
-    """Leaves out empty rows and repeats of the header, and refuses a row that would shift its columns."""
-    for number, fields in rows:
-        if not any(map(str.strip, fields)) or fields == header:
+def _refuse_single_column(file: Location, header: Candidate, renamer: Renamer) -> None:
+    if len(grid.known_names(header.cells[0].split(), renamer)) > 1:
+        raise UserError(
+            f"{file}, line {header.number}: its columns are separated by spaces, which a text can hold too. "
+            "Save it with tabs or commas between them."
+        )
+    raise UserError(
+        f"{file}, line {header.number} has no tab, comma or semicolon, so it is no header of a table. "
+        "Put tabs between the columns or, if the file has one segment a line, give it to `score` with -s or -t."
+    )
+
+
+def _no_header(file: Location, top: list[str], renamer: Renamer) -> Candidate | None:
+    """Stands for the header of a table that has none, at line 0."""
+    if not renamer.positions:
+        return None
+    lines = [line for line in top if line.strip()]
+    fits = []
+    for dialect in _HEADERLESS_DIALECTS:
+        widths = Counter(len(cells) for line in lines if (cells := split_line(line, dialect)))
+        for width, count in widths.most_common(1):
+            is_named_so = dialect == TSV and file.suffix == ".tsv"
+            fits.append(((width > 1, is_named_so, width >= max(renamer.positions), count), dialect, width))
+    _, dialect, width = max(fits, key=lambda fit: fit[0])
+    if not grid.has_no_header(file, split_line(lines[0], dialect) or [], renamer):
+        return None
+    return Candidate(0, [name_by_position(position) for position in range(1, width + 1)], dialect)
+
+
+def _may_be_ours(header_line: str, names: list[str]) -> bool:
+    """qe-ray ends the lines of CSV in CRLF, and writes src_text and tgt_text for COMET's src and mt."""
+    return header_line.endswith("\r\n") and ("mt" not in names or "tgt_text" in names)
+
+
+def _unguarded(rows: Iterable[SplitRow]) -> Iterator[SplitRow]:
+    for first, last, fields in rows:
+        if "\0'" in "\0" + "\0".join(fields):  # quicker than a look at each field
+            fields = list(map(from_csv_cell, fields))
+        yield first, last, fields
+
+
+def _checked(
+    file: Location, rows: Iterable[SplitRow], header: Candidate, width: int, bad_lines: BadLines
+) -> Iterator[Row[list[str]]]:
+    """Leaves out empty rows and repeats of the header, and rejects a row that would shift its columns."""
+    skipped, header_cells, overhead = bad_lines.of(file), header.cells, width * grid.CELL_BYTES
+    marked_header = ["\ufeff" + header_cells[0], *header_cells[1:]]  # files joined by `cat` keep their marks
+    for first, last, fields in rows:
+        text = "".join(fields)
+        if not text or text.isspace() or fields in (header_cells, marked_header):
+            continue
+        if skipped and not skipped.isdisjoint(range(first, last + 1)):
             continue
         if len(fields) != width:
-            if not width <= len(fields) <= len(header) or any(fields[width:]):
-                cause = (
-                    f"Put text that holds {dialect.delimiter!r} or a line break in quotes."
-                    if dialect.quoted
-                    else "TSV cannot hold a tab or a line break in a text: remove it, or use CSV or JSONL."
-                )
-                raise UserError(f"{file}, line {number} has {len(fields)} fields, but the header has {width}. {cause}")
+            if not width <= len(fields) <= len(header_cells) or any(fields[width:]):
+                _reject_ragged(file, (first, last, fields), header, width, bad_lines)
+                continue
             fields = fields[:width]
-        yield number, fields
+        yield first, fields, len(text) + overhead
+
+
+def _reject_ragged(file: Location, row: SplitRow, header: Candidate, width: int, bad_lines: BadLines) -> None:
+    first, last, fields = row
+    others = "the header has" if header.number else "most lines have"
+    problem = f"{file}, line {first} has {counted(len(fields), 'field')}, but {others} {width}."
+    if header.dialect.quoted:
+        way_out = f"Put text that holds {header.dialect.delimiter!r} or a line break in quotes."
+    else:
+        way_out = "TSV cannot hold a tab or a line break in a text: remove it, or use CSV or JSONL."
+    for number in range(first, last + 1):
+        bad_lines.reject(file, number, problem, way_out)
+        problem = f"{file}, line {number + 1} is inside the quotes of line {first}."

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import TypeVar
 
 import pyarrow as pa
@@ -13,13 +12,19 @@ from qe_ray.signature import Signatures
 
 T = TypeVar("T")
 
+# A piece ends at whichever comes first, so that long texts or many columns cannot fill the memory.
 PIECE_ROWS = 16384
+PIECE_BYTES = 16 << 20
+
+Row = tuple[int, T, int]  # its line or row number, its content, and about how many bytes that takes
 
 
 @dataclass(frozen=True)
 class Origin:
+    """Called with the index of a row in its piece, it gives the file and the line for a message."""
+
     file: str
-    unit: str  # "line" or "row"
+    unit: str  # such as "line" or "row"
     numbers: Sequence[int]
 
     def __call__(self, index: int) -> str:
@@ -28,19 +33,49 @@ class Origin:
 
 @dataclass(frozen=True)
 class Piece:
+    """Some consecutive rows of one file."""
+
     data: pa.Table  # may lack columns that were not asked for
-    found: list[str]  # all the file's columns
+    column_names: list[str]  # all the file's columns
     origin: Origin
     decimal_comma: bool = False
+    may_lack_header: bool = False
+    choices: Mapping[str, list[str]] = field(default_factory=dict)  # such as the references that could be ref_text
     signatures: Signatures = field(default_factory=dict)  # by the file's own column names
+    stored_format: int | None = None  # of a file that qe-ray wrote
+
+    def __len__(self) -> int:
+        return len(self.origin.numbers)
 
 
-Select = Callable[[list[str]], list[str]]  # all the columns of a file -> those to read
+def in_runs(rows: Iterable[Row[T]]) -> Iterator[tuple[list[int], list[T]]]:
+    """The numbers and contents of each piece's rows. A file without rows gives one empty run, to show its columns."""
+    numbers: list[int] = []
+    contents: list[T] = []
+    total = 0
+    for number, content, size in rows:
+        if total >= PIECE_BYTES or len(numbers) == PIECE_ROWS:
+            yield numbers, contents
+            numbers, contents, total = [], [], 0
+        numbers.append(number)
+        contents.append(content)
+        total += size
+    yield numbers, contents
 
 
-def in_pieces(rows: Iterable[T]) -> Iterator[list[T]]:
-    """At least one piece, so that a file without rows still shows its columns."""
-    remaining = iter(rows)
-    yield list(islice(remaining, PIECE_ROWS))
-    while piece := list(islice(remaining, PIECE_ROWS)):
-        yield piece
+def slices(table: pa.Table) -> Iterator[pa.Table]:
+    """The table in slices of a piece's size; at least one."""
+    for start in range(0, max(len(table), 1), PIECE_ROWS):
+        yield from _halved(table.slice(start, PIECE_ROWS))
+
+
+def _halved(table: pa.Table) -> Iterator[pa.Table]:
+    if len(table) <= 1 or table.nbytes <= PIECE_BYTES:
+        yield table
+        return
+    first, second = table.slice(0, len(table) // 2), table.slice(len(table) // 2)
+    if min(first.nbytes, second.nbytes) > 0.9 * table.nbytes:  # the rows share their bytes, as in a dictionary
+        yield table
+        return
+    yield from _halved(first)
+    yield from _halved(second)

@@ -1,42 +1,117 @@
-"""comet-score's input: a file of sources and a file for each system, a segment a line."""
+"""comet-score's input: a file of sources and a file for each system, with one segment a line."""
 
 from __future__ import annotations
 
+import os
+import re
+from array import array
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain
 
 import pyarrow as pa
 
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.tables.columns import TEXT
-from qe_ray.tables.locations import Location
-from qe_ray.tables.readers.lines import read_lines
-from qe_ray.tables.readers.pieces import Origin, Piece, in_pieces
+from qe_ray.tables.folders import named_files, natural_order
+from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.readers.aligned import AlignedFiles
+from qe_ray.tables.readers.pieces import Origin, Piece, in_runs
+from qe_ray.tables.readers.reading import Reading
+
+Names = PathLike | Sequence[PathLike]
 
 
-def read_systems(
-    source: Location, systems: Sequence[Location], reference: Location | None, encoding: str | None
-) -> Iterator[Piece]:
-    if len({str(system) for system in systems}) < len(systems):
+class PlainText:
+    """The files of -s, -t and -r. A glob of several sources makes them shards, and each glob of -t one system."""
+
+    def __init__(self, sources: Names, translations: Names, references: Names | None, num_samples: int | None) -> None:
+        if num_samples is not None and (not isinstance(num_samples, int) or num_samples < 1):
+            raise UserError(f"--num_samples must be a whole number of at least 1, not {num_samples}.")
+        self._num_samples = num_samples
+        self.name, self._sources = _one_name(
+            sources, "-s takes one file. For shards, give quoted globs: -s 'part-*.en' -t 'part-*.de'."
+        )
+        self._systems = _systems(_as_list(translations), self._sources)
+        self._references = None
+        if references is not None:
+            refusal = "-r takes one file, since a model reads one reference. Score once with each, and another -o."
+            name, files = _one_name(references, refusal)
+            self._references = _paired(name, files, self._sources)
+        self.files = [*self._sources, *chain.from_iterable(self._systems.values()), *(self._references or ())]
+
+    def read(self, reading: Reading) -> Iterator[Piece]:
+        for system, shards in self._systems.items():
+            lines_before = 0
+            for index, shard in enumerate(shards):
+                reference = self._references[index] if self._references else None
+                aligned = AlignedFiles(self._sources[index], shard, reference, reading, self._num_samples)
+                for numbers, run in in_runs(aligned.rows()):
+                    columns = {
+                        "doc_id": pa.array([lines_before + hypothesis.segment for hypothesis, _, _ in run], pa.int64()),
+                        "tgt_system": pa.repeat(system, len(run)),
+                        "src_text": pa.array([source for _, source, _ in run], TEXT),
+                        "tgt_text": pa.array([hypothesis.text for hypothesis, _, _ in run], TEXT),
+                    }
+                    if reference:
+                        columns["ref_text"] = pa.array([text for _, _, text in run], TEXT)
+                    if aligned.is_nbest:
+                        scores = [hypothesis.decoder_score for hypothesis, _, _ in run]
+                        columns["decoder_score"] = pa.array(scores, pa.float64())
+                    yield Piece(pa.table(columns), list(columns), Origin(str(shard), "line", array("I", numbers)))
+                lines_before += aligned.source_lines
+
+
+def _as_list(names: Names) -> list[PathLike]:
+    return [names] if isinstance(names, str | os.PathLike) else list(names)
+
+
+def _one_name(names: Names, refusal: str) -> tuple[str, list[Location]]:
+    if len(_as_list(names)) != 1:
+        raise UserError(refusal)
+    (name,) = _as_list(names)
+    return str(Location.of_input(name)), named_files(name)
+
+
+def _systems(names: list[PathLike], sources: list[Location]) -> dict[str, list[Location]]:
+    """Each system's name and its files, one for each file of sources."""
+    matches = [named_files(name) for name in names]
+    files = list(chain.from_iterable(matches))
+    if len({file.path for file in files}) < len(files):
         raise UserError("The same file of translations is given twice. Name each once.")
-    for system in systems:
-        files = {"src_text": source, "tgt_text": system} | ({"ref_text": reference} if reference else {})
-        start = 1
-        for piece in in_pieces(_in_step(list(files.values()), encoding)):
-            numbers = range(start, start + len(piece))
-            columns = {"doc_id": pa.array(numbers, pa.int64()), "tgt_system": pa.repeat(str(system), len(piece))}
-            for index, name in enumerate(files):
-                columns[name] = pa.array([row[index].strip() for row in piece], TEXT)
-            yield Piece(pa.table(columns), list(columns), Origin(str(system), "line", numbers))
-            start += len(piece)
+    if len(sources) == 1:
+        return {str(file): [file] for file in files}
+    if len(files) == len(names) > 1:  # the shell has expanded the glob
+        files.sort(key=lambda file: natural_order(file.path))
+        return {str(files[0]): _paired("-t", files, sources)}
+    labels = map(os.fspath, names)
+    return {label: _paired(label, shards, sources) for label, shards in zip(labels, matches, strict=True)}
 
 
-def _in_step(files: list[Location], encoding: str | None) -> Iterator[tuple[str, ...]]:
-    readers = [read_lines(file, encoding) for file in files]
-    for done, row in enumerate(zip_longest(*readers)):
-        if None in row:
-            counts = [done + (line is not None) + sum(1 for _ in rest) for line, rest in zip(row, readers, strict=True)]
-            told = ", ".join(f"{file} has {counted(count, 'line')}" for file, count in zip(files, counts, strict=True))
-            raise UserError(f"The files differ in length: {told}. Give each segment one line in every file.")
-        yield row
+def _paired(name: str, shards: list[Location], sources: list[Location]) -> list[Location]:
+    """Shards belong together if their names differ in the same way, as a.en and b.en do from a.de and b.de."""
+    if len(shards) != len(sources):
+        raise UserError(
+            f"{name} stands for {counted(len(shards), 'file')}, but -s for {len(sources):,}. "
+            "Each file of sources needs one that goes with it."
+        )
+    if len(sources) == 1:
+        return shards
+    by_mark = dict(zip(_distinguishing_marks(shards), shards, strict=True))
+    marks = _distinguishing_marks(sources)
+    for mark, source in zip(marks, sources, strict=True):
+        if mark not in by_mark:
+            raise UserError(
+                f"No file of {name} goes with {source}. Name the shards alike, such as part-1.en and part-1.de."
+            )
+    return [by_mark[mark] for mark in marks]
+
+
+def _distinguishing_marks(files: list[Location]) -> list[tuple[str, ...]]:
+    """Each path's words and numbers, without those that all the paths start or end with."""
+    paths = [re.findall(r"\d+|[^\W\d_]+|.", file.path) for file in files]
+    for end in (0, -1):
+        while all(paths) and len({path[end] for path in paths}) == 1:
+            for path in paths:
+                del path[end]
+    return list(map(tuple, paths))

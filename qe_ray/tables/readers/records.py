@@ -1,87 +1,100 @@
-"""JSONL, and tables that are already in memory."""
+"""Rows that come as dictionaries, as in JSON, XML and Python."""
 
 from __future__ import annotations
 
-import json
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import array_of, fold, is_audio
-from qe_ray.tables.locations import Location
-from qe_ray.tables.parquet import stored_signatures
-from qe_ray.tables.readers.lines import read_lines
-from qe_ray.tables.readers.pieces import PIECE_ROWS, Origin, Piece, Select, in_pieces
+from qe_ray.tables.columns import MAX_NESTING, array_of
+from qe_ray.tables.readers.pieces import Origin, Piece, Row, in_runs
+from qe_ray.tables.readers.reading import Reading
 
-IN_MEMORY = "the table"
+Record = Mapping[str, Any]
+
+TOO_DEEP = f"its lists or objects are nested more than {MAX_NESTING} deep"
 
 
-def read_jsonl(file: Location, encoding: str | None, select: Select) -> Iterator[Piece]:
-    found: dict[str, Any] = {}
-    for piece in in_pieces(_objects(file, encoding)):
-        if not piece:
-            raise UserError(f"{file} has no rows. It needs one JSON object a line.")
-        for _, record in piece:
-            found |= record
-        origin = Origin(str(file), "line", array("I", (number for number, _ in piece)))
+def sized(number: int, record: Record) -> Row[Record]:
+    """For a reader that does not know how much of the file the record took."""
+    return number, record, sum([len(value) for value in record.values() if type(value) is str])
+
+
+def record_pieces(file: object, unit: str, rows: Iterable[Row[Record]], reading: Reading) -> Iterator[Piece]:
+    """A key that a record lacks is null. No rows give no piece."""
+    names: list[str] = []
+    companions: dict[str, set[str]] = {"src_text": set(), "tgt_text": set()}
+    for numbers, records in in_runs(rows):
+        if not records:
+            return
+        keys = dict.fromkeys(chain.from_iterable(records))
         try:
-            data = {name: array_of([record.get(name) for _, record in piece]) for name in select(list(found))}
-        except UnicodeEncodeError as error:
-            broken = repr(error.object)[1:-1]
-            number = next((number for number, record in piece if broken in repr(record)), piece[0][0])
-            raise UserError(f"{file}, line {number}: a \\u escape is half of a character. Remove it.") from error
-        yield Piece(pa.table(data), list(found), origin)
+            names, data = _as_table(file, [*names, *keys], records, reading)
+        except (UnicodeEncodeError, RecursionError):
+            numbers, records = _without_faulty(file, unit, numbers, records, reading)
+            keys = dict.fromkeys(chain.from_iterable(records))
+            names, data = _as_table(file, [*names, *keys], records, reading)
+        origin = Origin(str(file), unit, array("I", numbers))
+        renaming = reading.renaming(file, names)
+        for text in companions.keys() & renaming.needed:
+            spellings = [text, *(twin for twin, first in renaming.twins.items() if first == text)]
+            text_keys = {renaming.paths[spelling][0] for spelling in spellings}
+            if any(data[key].null_count for key in text_keys & keys.keys()) or not text_keys & keys.keys():
+                _refuse_other_name(text_keys, companions[text], records, origin)
+            else:
+                companions[text].update(keys)
+        if records:
+            yield Piece(data, names, origin)
 
 
-def _objects(file: Location, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
-    decode = json.JSONDecoder(strict=False).decode
-    for number, line in enumerate(read_lines(file, encoding), 1):
-        if line.isspace():
-            continue
-        try:
-            record = decode(line.lstrip("\ufeff"))  # files joined by `cat` keep their marks
-            if not isinstance(record, dict):
-                raise ValueError(f"it holds a {type(record).__name__}")
-        except ValueError as error:
-            reason = getattr(error, "msg", error)
-            raise UserError(f"{file}, line {number} is no JSON object ({reason}). Write one object a line.") from error
-        if not isinstance(record.get("audio", ""), str):
-            del record["audio"]
-        if record:
-            yield number, record
-
-
-def read_memory(table: Any, select: Select) -> Iterator[Piece]:
-    data = _to_arrow(table)
-    found = [field.name for field in data.schema if not is_audio(field)]
-    signatures, chosen = stored_signatures(data.schema, IN_MEMORY), data.select(select(found))
-    for start in range(0, max(len(data), 1), PIECE_ROWS):
-        numbers = range(start + 1, min(start + PIECE_ROWS, len(data)) + 1)
-        yield Piece(chosen.slice(start, PIECE_ROWS), found, Origin(IN_MEMORY, "row", numbers), signatures=signatures)
-
-
-def _to_arrow(table: Any) -> pa.Table:
-    if hasattr(table, "iloc"):  # pandas, whose object columns may mix types
-        columns = {str(name): column for name, column in table.items()}
-        return pa.table(
-            {
-                name: array_of(column.tolist()) if column.dtype == object else pa.array(column)
-                for name, column in columns.items()
-                if fold(name) != "audio" or column.dtype != object
-            }
-        )
-    if hasattr(table, "to_arrow"):  # Polars
-        return table.to_arrow()
-    if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
-        names = dict.fromkeys(name for row in table for name in row)
-        return pa.table({name: array_of([row.get(name) for row in table]) for name in names})
+def problem_with(value: Any) -> tuple[str, str] | None:
+    """Why Arrow cannot hold a value, and the way out."""
     try:
-        return table if isinstance(table, pa.Table) else pa.table(table)
-    except (TypeError, ValueError) as error:
-        raise UserError(
-            f"Cannot read a {type(table).__name__} as a table ({error}). "
-            "Pass a path, a list of dictionaries, or a pandas, Polars or Arrow table."
-        ) from error
+        array_of([value])
+    except UnicodeEncodeError as error:
+        return f"{error.object[error.start]!a} is half of a character", "Remove it."
+    except RecursionError:
+        return TOO_DEEP, "Flatten or remove that field."
+    return None
+
+
+def _as_table(file: object, keys: list[str], records: list[Record], reading: Reading) -> tuple[list[str], pa.Table]:
+    names = list(dict.fromkeys(keys))
+    "".join(names).encode()  # a key, too, can hold half of a character
+    selected = reading.select(file, names) if records else []
+    return names, pa.table({name: array_of([record.get(name) for record in records]) for name in selected})
+
+
+def _without_faulty(
+    file: object, unit: str, numbers: list[int], records: list[Record], reading: Reading
+) -> tuple[list[int], list[Record]]:
+    sound = []
+    for number, record in zip(numbers, records, strict=True):
+        suspects = [item for item in (*record, *record.values()) if not (type(item) is str and item.isascii())]
+        if fault := next(filter(None, map(problem_with, suspects)), None):
+            reading.bad_lines.reject(file, number, f"{file}, {unit} {number}: {fault[0]}.", fault[1])
+        else:
+            sound.append((number, record))
+    return [number for number, _ in sound], [record for _, record in sound]
+
+
+def _refuse_other_name(text_keys: set[str], companions: set[str], records: list[Record], origin: Origin) -> None:
+    """A record may lack a text, but not hold it under a key that is never seen beside the usual one."""
+    lacking = []
+    for index, record in enumerate(records):
+        if text_keys.isdisjoint(record):
+            lacking.append(index)
+        else:
+            companions.update(record)
+    for index in lacking:
+        for key, value in records[index].items():
+            if key not in companions and isinstance(value, str | dict):
+                usual = min(text_keys)
+                raise UserError(
+                    f"{origin(index)} has no {usual}, but has {key}, which the rows with {usual} lack. "
+                    f"Use the same names in every row, and set {usual} to null where there is no such text."
+                )
