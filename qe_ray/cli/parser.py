@@ -7,29 +7,39 @@ defaults live in those functions.
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-TABLE_HELP = "Parquet, JSONL, CSV or TSV: files, folders, globs or URLs"
-FILE_HELP = "a .parquet, .jsonl, .csv or .tsv file, or .txt for the translations alone"
+TABLE_HELP = "Parquet, JSON, CSV, TSV, .xlsx, TMX, XLIFF or WMT's files: paths, folders, globs, URLs, or - for a pipe"
+FILE_HELP = "a .parquet, .jsonl, .csv, .tsv or .xlsx file, or .txt for the translations alone"
 CALIBRATION_HELP = "a calibration.json, or `paper` for the published widths"
 
 
 class _Store(argparse.Action):
     """argparse keeps the last value of a repeated option. Here lists add up, and other repeats are refused."""
 
+    adds_up = True
+
     def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
         value = self.const if self.nargs == 0 else values
         earlier = getattr(namespace, self.dest, None)
         if option and hasattr(namespace, self.dest):
-            if self.nargs in ("+", "*"):
+            if self.nargs in ("+", "*") and self.adds_up:
                 value = [*(earlier or ()), *value]
             elif value != earlier:
                 parser.error(f"{option} conflicts with an earlier option, and one of the two would be lost. Give one.")
         setattr(namespace, self.dest, value)
 
 
+class _OutputFiles(_Store):
+    """One file, or two that belong together, which a second -o must not make up by accident."""
+
+    adds_up = False
+
+
 class _ColumnMapping(argparse.Action):
+    """Gathers each --column OURS=YOURS into one dictionary."""
+
     def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None) -> None:
         ours, _, theirs = value.partition("=")
         mapping = getattr(namespace, self.dest, {})
@@ -46,6 +56,25 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(argument_default=argparse.SUPPRESS, **settings)
         self.register("action", None, _Store)
+        self.register("action", "store", _Store)
+        self.table: argparse.Action | None = None  # the TABLE argument
+        self._needs_table = False
+
+    def let_tables_follow_output(self) -> None:
+        """Keeps `-o best.csv rows.csv` working although -o can take two files, and so would swallow the table."""
+        if self.table and self.table.nargs == "+":
+            self._needs_table, self.table.required = True, False
+
+    def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        arguments, unknown = super().parse_known_args(args, namespace)
+        output = getattr(arguments, "output", None)
+        if self.table and isinstance(output, list):
+            if not getattr(arguments, "table", None) and not hasattr(arguments, "sources") and len(output) > 1:
+                output, arguments.table = output[:1], output[1:]
+            arguments.output = output[0] if len(output) == 1 else output
+        if self._needs_table and not hasattr(arguments, "table"):
+            self.error("the following arguments are required: TABLE")
+        return arguments, unknown
 
 
 class Commands:
@@ -62,7 +91,7 @@ class Commands:
         parser = self._subparsers.add_parser(name, prog=f"qe-ray {name}", description=summary)
         parser.set_defaults(handler=handler)
         if tables:
-            parser.add_argument("table", nargs=tables, metavar="TABLE", help=TABLE_HELP)
+            parser.table = parser.add_argument("table", nargs=tables, metavar="TABLE", help=TABLE_HELP)
         return parser
 
 
@@ -70,10 +99,20 @@ def add_output(parser: Parser, kind: str, about: str, required: bool = True) -> 
     parser.add_argument("-o", "--output", required=required, metavar=kind, help=about)
 
 
+def add_table_output(parser: Parser) -> None:
+    about = f"{FILE_HELP}; or two files, such as clean.en clean.de, for the sources and the translations"
+    parser.add_argument("-o", "--output", action=_OutputFiles, nargs="+", required=True, metavar="FILE", help=about)
+    parser.let_tables_follow_output()
+
+
 def add_reading(parser: Parser) -> None:
     group = parser.add_argument_group("reading")
     group.add_argument(
-        "--column", dest="columns", action=_ColumnMapping, metavar="OURS=YOURS", help="such as src_text=translation.en"
+        "--column",
+        dest="columns",
+        action=_ColumnMapping,
+        metavar="OURS=YOURS",
+        help="such as src_text=translation.en; src_text=3 for a table without a header",
     )
     group.add_argument("--src-lang", metavar="CODE", help="for rows without a src_lang")
     group.add_argument("--tgt-lang", metavar="CODE", help="for rows without a tgt_lang")

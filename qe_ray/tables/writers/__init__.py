@@ -1,37 +1,73 @@
-"""Rows to a file of the kind that its name says."""
+"""Rows to a file of the kind that its name says. A new format is one module here, and one line in WRITERS."""
 
 from __future__ import annotations
 
-import csv
-import io
-import json
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
-from typing import IO, Any
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
 
-import fsspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.formatting import as_spreadsheet_text, counted
+from qe_ray.formatting import counted
 from qe_ray.signature import Signatures
-from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.compression import COMPRESSORS
+from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
 from qe_ray.tables.outputs import atomic, output_file
 from qe_ray.tables.parquet import signed
-from qe_ray.tables.readers.pieces import PIECE_ROWS
+from qe_ray.tables.readers.pieces import slices
+from qe_ray.tables.writers.delimited import write_csv, write_tsv
+from qe_ray.tables.writers.jsonl import write_jsonl
+from qe_ray.tables.writers.parquet import write_parquet
+from qe_ray.tables.writers.plain_text import write_aligned, write_translations
+from qe_ray.tables.writers.xlsx import require_excel, write_xlsx
 
-_KINDS = (".parquet", ".jsonl", ".csv", ".tsv", ".txt")
+OutputLike = PathLike | Sequence[PathLike]  # one file, or two for the sources and the translations
+Writer = Callable[[IO[bytes], Location, pa.Schema, Iterable[pa.Table]], None]
+
+WRITERS: dict[str, Writer] = {
+    ".parquet": write_parquet,
+    ".jsonl": write_jsonl,
+    ".csv": write_csv,
+    ".tsv": write_tsv,
+    ".xlsx": write_xlsx,
+    ".txt": write_translations,
+}
+_COMPRESSED_INSIDE = (".parquet", ".xlsx")
 
 
-def table_target(output: PathLike | None, inputs: Iterable[Location]) -> Location | None:
+@dataclass(frozen=True)
+class AlignedTargets(Location):
+    """The file of sources, with the file of translations whose lines go with it."""
+
+    translations: Location
+
+    def __str__(self) -> str:
+        return f"{self.label} and {self.translations}"
+
+
+def table_target(output: OutputLike | None, inputs: Iterable[Location]) -> Location | None:
+    """Where the rows will go. Refuses, before any work is done, what could not be written."""
     if output is None:
         return None
-    target = output_file(output, inputs)
-    if target.suffix not in _KINDS or (target.suffix == ".parquet" and not target.name.lower().endswith(".parquet")):
-        raise UserError(f"{target} is of no kind that qe-ray writes. End its name in one of: {', '.join(_KINDS)}.")
+    names = [output] if isinstance(output, str | os.PathLike) else list(output)
+    inputs = list(inputs)
+    targets = [output_file(name, inputs) for name in names]
+    if len(targets) != 1:
+        return _aligned_targets(targets)
+    (target,) = targets
+    if target.suffix not in WRITERS:
+        raise UserError(
+            f"{target} is of no kind that qe-ray writes. End its name in one of: {', '.join(WRITERS)}. "
+            "For two aligned text files, put both names after the tables: TABLE -o clean.en clean.de."
+        )
+    if target.compression and target.suffix in _COMPRESSED_INSIDE:
+        raise UserError(f"{target}: a {target.suffix} file is compressed already. Drop {target.compression}.")
+    if target.suffix == ".xlsx":
+        require_excel(target)
     return target
 
 
@@ -39,68 +75,38 @@ def deliver(table: pa.Table, signatures: Signatures, target: Location | None) ->
     """A command's result, signed, and written if it has somewhere to go."""
     table = table.replace_schema_metadata(signed(table.schema, signatures).metadata)
     if target:
-        write_table(target, table.schema, (table.slice(at, PIECE_ROWS) for at in range(0, len(table), PIECE_ROWS)))
+        write_table(target, table.schema, slices(table))
         say(f"Wrote {counted(len(table), 'row')} to {target}")
     return table
 
 
 def write_table(target: Location, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
-    """A .txt file gets the translations alone, one a line."""
-    if target.suffix == ".txt" and "tgt_text" not in schema.names:
-        raise UserError(f"{target} would hold the column tgt_text, which the table lacks. Write a table instead.")
-    with atomic(target) as file:
-        if target.suffix == ".parquet":
-            return _write_parquet(file, schema, batches)
-        compression = fsspec.utils.infer_compression(target.name)
-        with fsspec.compression.compr[compression](file, mode="wb") if compression else nullcontext(file) as stream:
-            text = io.TextIOWrapper(stream, "utf-8", newline="")
-            if target.suffix == ".txt":
-                lines = (line for batch in batches for line in batch["tgt_text"].to_pylist())
-                text.writelines(re.sub(r"\r?\n|\r", " ", line or "") + "\n" for line in lines)
-            elif target.suffix == ".jsonl":
-                rows = (row for batch in batches for row in batch.to_pylist())
-                text.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
-            elif target.suffix == ".csv":
-                csv.writer(text).writerows(_cells(target, schema, batches))
-            else:
-                text.writelines(_tsv_line(target, row) for row in _cells(target, schema, batches))
-            text.detach()
-        return None
+    if not isinstance(target, AlignedTargets):
+        with atomic(target) as file, _compressed(file, target) as stream:
+            WRITERS[target.suffix](stream, target, schema, batches)
+        return
+    with atomic(target) as sources, atomic(target.translations) as translations:
+        with _compressed(sources, target) as first, _compressed(translations, target.translations) as second:
+            write_aligned({"src_text": first, "tgt_text": second}, target, schema, batches)
+        sources.flush()  # a full disk must show before either file takes the place of an older one
 
 
-def _write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
-    with pq.ParquetWriter(file, schema) as writer:
-        for batch in batches:
-            if len(batch):
-                writer.write_table(batch)
-
-
-def _cells(target: Location, schema: pa.Schema, batches: Iterable[pa.Table]) -> Iterator[list[str]]:
-    guarded = 0
-
-    def cell(value: Any) -> str:
-        nonlocal guarded
-        if isinstance(value, str):
-            safe = as_spreadsheet_text(value)
-            guarded += safe != value
-            return safe
-        if isinstance(value, list | dict):
-            return json.dumps(value, ensure_ascii=False, default=str)
-        return "" if value is None else str(value)
-
-    yield list(map(cell, schema.names))
-    for batch in batches:
-        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            yield list(map(cell, row))
-    if guarded:
-        say(
-            f"{target}: put an apostrophe before {counted(guarded, 'text')} that a spreadsheet would run "
-            "as a formula. Parquet and JSONL keep texts exactly."
+def _aligned_targets(targets: list[Location]) -> AlignedTargets:
+    if len(targets) != 2 or any(target.suffix in (*TABLE_SUFFIXES, ".json") for target in targets):
+        raise UserError(
+            "-o takes one table, or two plain text files for the sources and the translations, such as clean.en "
+            f"clean.de; not {' '.join(map(str, targets)) or 'nothing'}. Put the tables to read before -o."
         )
+    sources, translations = targets
+    if os.path.realpath(sources.path) == os.path.realpath(translations.path):
+        raise UserError(f"-o names {sources} twice. Give the sources and the translations a file each.")
+    return AlignedTargets(sources.fs, sources.path, sources.label, translations)
 
 
-def _tsv_line(target: Location, cells: list[str]) -> str:
-    line = "\t".join(cells)
-    if "\n" in line or line.count("\t") >= len(cells):
-        raise UserError(f"{target} cannot hold the tab or line break in {line[:60]!r}. Write .csv or .jsonl.")
-    return line + "\n"
+@contextmanager
+def _compressed(file: IO[bytes], target: Location) -> Iterator[IO[bytes]]:
+    if not target.compression:
+        yield file
+        return
+    with COMPRESSORS[target.compression](file, "wb") as stream:
+        yield stream

@@ -1,0 +1,18 @@
+"""Parquet, the only format that keeps every type and the signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from qe_ray.tables.locations import Location
+
+
+def write_parquet(file: IO[bytes], target: Location, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
+    with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+        for batch in batches:
+            if len(batch):
+                writer.write_table(batch)
