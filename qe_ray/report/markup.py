@@ -84,7 +84,7 @@ def legend(annotations: Annotations) -> str:
             "and critical in red."
         )
     if len(annotations.words):
-        sentences += " The darker a word's purple shade, the more likely it is to be its translation's error."
+        sentences += " The darker a word's purple shade, the more likely it is an error, within its translation."
     return sentences
 
 

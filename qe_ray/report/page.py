@@ -29,7 +29,7 @@ Cell = str | Verdict | MarkedText
 
 @dataclass
 class Section:
-    """A heading and its explanation, then a table, charts and notes, any of which may be missing."""
+    """A heading and its explanation, then notes, a table and charts, any of which may be missing."""
 
     title: str
     about: str
