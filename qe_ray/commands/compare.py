@@ -59,8 +59,8 @@ def compare(
     refuse_reversed(loaded)
 
     rankings = _rankings(loaded, by, allowed)
-    baselines = None if baseline is None else _baselines(baseline, rankings)
-    rivals = _rivals(systems, rankings) if systems else _default_rivals(rankings, baselines or {})
+    baselines = {} if baseline is None else _baselines(str(baseline), rankings)
+    rivals = _rivals(systems, rankings) if systems else _default_rivals(rankings, baselines)
     comparison = compare_rankings(rankings, baselines)
     if page:
         from qe_ray.report.comparison import write_report

@@ -28,11 +28,11 @@ class Comparison:
     systems: pa.Table  # a row for each metric, language pair and system; the best system first
     tests: pa.Table  # a row for each two of those systems
     against_baseline: pa.Table | None  # a row for each system that was tested against the baseline
+    baselines: dict[str, str]  # the baseline system of each language pair that has one
     metrics: list[MetricLabel]
 
 
-def compare_rankings(rankings: Sequence[Ranking], baselines: dict[str, str] | None) -> Comparison:
-    """`baselines` names the baseline system of each language pair that has one."""
+def compare_rankings(rankings: Sequence[Ranking], baselines: dict[str, str]) -> Comparison:
     systems: list[Row] = []
     tests: list[Row] = []
     baseline_tests: list[Row] = []
@@ -41,11 +41,11 @@ def compare_rankings(rankings: Sequence[Ranking], baselines: dict[str, str] | No
         metric, paired = labels[ranking.metric.name], _tests(ranking)
         tests += paired.values()
         systems += _systems(ranking, metric, paired)
-        if baselines and baselines.get(ranking.pair) in ranking.systems:
+        if baselines.get(ranking.pair) in ranking.systems:
             baseline_tests += _against_baseline(ranking, metric, paired, baselines[ranking.pair])
     against_baseline = _corrected(baseline_tests) if baselines else None
     return Comparison(
-        pa.Table.from_pylist(systems), pa.Table.from_pylist(tests), against_baseline, list(labels.values())
+        pa.Table.from_pylist(systems), pa.Table.from_pylist(tests), against_baseline, baselines, list(labels.values())
     )
 
 

@@ -68,11 +68,11 @@ class SystemLine:
 def system_lines(comparison: Comparison) -> list[SystemLine]:
     """In the order of the first metric."""
     tests = [] if comparison.against_baseline is None else comparison.against_baseline.to_pylist()
-    baselines = {(test["pair"], test["baseline"]) for test in tests}
     places: dict[tuple[str, str | None], dict[str, SystemLine]] = {}
     for row in comparison.systems.to_pylist():
         lines = places.setdefault((row["pair"], row["by"]), {})
-        line = lines.setdefault(row["system"], SystemLine(row, {}, {}, (row["pair"], row["system"]) in baselines))
+        is_baseline = comparison.baselines.get(row["pair"]) == row["system"]
+        line = lines.setdefault(row["system"], SystemLine(row, {}, {}, is_baseline))
         line.scores[row["metric"]] = row
     for test in tests:
         places[test["pair"], test["by"]][test["system"]].baseline_tests[test["metric"]] = test

@@ -137,21 +137,24 @@ def _cells(rows: pl.DataFrame, terms: list[str]) -> pl.DataFrame:
 
 
 def _standings(rows: pl.DataFrame, cells: pl.DataFrame, terms: list[str], lower_is_better: bool) -> pl.DataFrame:
-    def totals(summands: pl.DataFrame) -> pl.DataFrame:
-        return summands.group_by("code").agg(pl.col(terms).sum(), sources=pl.len()).sort("code")
-
+    sources = cells.group_by("code").agg(sources=pl.len()).sort("code")
+    scores = _scores_by_code(cells, terms)
     # A system is held against the average system on its own sources, so it gains nothing by leaving out hard ones.
-    actual = totals(cells)
-    average = totals(cells.with_columns(pl.col(terms).mean().over("source")))
-    scores = score_of_sums(actual.select(terms).to_numpy())
-    leads = scores - score_of_sums(average.select(terms).to_numpy())
+    leads = scores - _scores_by_code(cells.with_columns(pl.col(terms).mean().over("source")), terms)
     flagged = rows.group_by("code").agg(pl.col("faulty", *COUNTED_FLAGS).sum(), rows=pl.len())
-    standings = actual.select("code", "sources").with_columns(mean=scores, lead=leads.round(12)).join(flagged, "code")
+    standings = sources.with_columns(mean=scores, lead=leads.round(12)).join(flagged, "code")
     reasons = [_reason_not_to_rank(system) for system in standings.iter_rows(named=True)]
     standings = standings.with_columns(not_ranked=pl.Series(reasons, dtype=pl.String))
     order = [pl.col("not_ranked").is_not_null(), "lead", pl.col("mean").round(12), "code"]
     descending = [False, not lower_is_better, not lower_is_better, False]
     return standings.sort(order, descending=descending).drop("lead", "faulty")
+
+
+def _scores_by_code(cells: pl.DataFrame, terms: list[str]) -> np.ndarray:
+    """NumPy does the sums, since the last digits of Polars' parallel ones differ from run to run."""
+    codes = cells["code"].to_numpy()
+    sums = np.column_stack([np.bincount(codes, cells[term].to_numpy()) for term in terms])
+    return score_of_sums(sums[np.bincount(codes) > 0])
 
 
 def _reason_not_to_rank(system: dict[str, int]) -> str | None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-_EXTENSIONS = re.compile(r"(?<=.)(\.[a-z]{2,5})(\.gz|\.xz|\.bz2|\.zst)?$")
+_EXTENSIONS = re.compile(r"(?<!^)(\.[a-z]{2,5})(\.gz|\.xz|\.bz2|\.zst)?$")
 
 
 def short_names(names: Sequence[str]) -> dict[str, str]:
@@ -33,6 +33,6 @@ def system_called(name: str, short: Mapping[str, str]) -> str | None:
     if name in short:
         return name
     by_short_name = [system for system in short if short[system] == name]
-    by_file = [system for system in short if PurePosixPath(system).name == name]
+    by_file = [system for system in short if name in (PurePosixPath(system).name, PurePosixPath(system).stem)]
     matches = by_short_name or by_file
     return matches[0] if len(matches) == 1 else None

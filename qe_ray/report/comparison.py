@@ -133,7 +133,8 @@ def _errors(annotations: Annotations, rankings: Sequence[Ranking]) -> Section | 
 
 
 def _bands(metric: MetricLabel, rankings: Sequence[Ranking], given: Sequence[float] | None) -> Section:
-    thresholds = given or _default_bands(metric, pl.concat(ranking.cells["score"] for ranking in rankings).to_numpy())
+    scores = pl.concat(ranking.cells["score"] for ranking in rankings).to_numpy()
+    thresholds = _default_bands(metric, scores) if given is None else given
     names = [f"{low:g}–{high:g}" for low, high in pairwise(thresholds)]
     names = [f"< {thresholds[0]:g}", *names, f"≥ {thresholds[-1]:g}"]
     worst_first = [3, 2, 1, 0] if metric.lower_is_better else [0, 1, 2, 3]

@@ -227,3 +227,9 @@ def test_the_terminal_gets_the_ranking_alone(cli, rated_file):
 )
 def test_short_names(names, expected):
     assert list(short_names(names.split()).values()) == expected.split()
+
+
+def test_a_large_table_gives_the_same_digits_every_time():
+    rows = np.arange(300_000)
+    table = {"doc_id": rows // 3, "tgt_system": rows % 3, "qe_score": np.random.default_rng(0).random(len(rows))}
+    assert qe_ray.compare(pa.table(table)) == qe_ray.compare(pa.table(table))
