@@ -6,11 +6,12 @@ import errno
 import json
 import os
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+import xxhash
 
 from qe_ray.errors import UserError
 from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
@@ -65,22 +66,35 @@ def writing(target: Location | Path) -> Iterator[None]:
 
 @contextmanager
 def atomic(target: Location) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all."""
+    """The file appears whole or not at all.
+
+    The draft's name follows from the target's, so that writing it again removes what a killed process left.
+    """
     folder = Path(target.path).parent if target.is_local else Path(tempfile.gettempdir())
-    draft = folder / f".{uuid.uuid4().hex}{_UNFINISHED}"
+    draft = folder / f".{xxhash.xxh3_64_hexdigest(os.fsencode(target.path))}{_UNFINISHED}"
     with writing(target):
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            opened = os.fstat(file.fileno())
+            try:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            if target.is_local:
-                draft.replace(target.path)
-            else:
-                target.fs.put_file(str(draft), target.path)
-        finally:
-            draft.unlink(missing_ok=True)
+                if not _is_same_file(draft, opened):
+                    raise UserError(f"Another process has begun to write {target}. Choose another -o for one of them.")
+                if target.is_local:
+                    file.close()
+                    draft.replace(target.path)
+                else:
+                    target.patiently(target.fs.put_file, str(draft), target.path)
+            finally:
+                if _is_same_file(draft, opened):
+                    draft.unlink()
+
+
+def _is_same_file(path: Path, opened: os.stat_result) -> bool:
+    return path.exists() and os.path.samestat(path.stat(), opened)
 
 
 def write_text(target: Location, text: str) -> None:
@@ -90,6 +104,13 @@ def write_text(target: Location, text: str) -> None:
 
 def write_json(target: Location, content: Any) -> None:
     write_text(target, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def names_in(folder: Location) -> list[str]:
+    if not folder.exists():
+        return []
+    with folder.reading():
+        return sorted(path.rpartition("/")[2] for path in folder.patiently(folder.fs.ls, folder.path, detail=False))
 
 
 def remove_unfinished(folder: Location) -> None:
@@ -147,7 +168,7 @@ class OutputFolder:
                 kept.append(name)
             elif stale.exists() and ".." not in name.split("/"):
                 with writing(stale):
-                    stale.fs.rm_file(stale.path)
+                    stale.patiently(stale.fs.rm_file, stale.path)
         if names or ledger:
             write_json(self.location / _LEDGER, ledger | {self.command: [*kept, *names]})
 
@@ -156,4 +177,11 @@ class OutputFolder:
         if not ledger.exists():
             return {}
         with ledger.open() as file:
-            return dict(json.load(file))
+            content = file.read()
+        try:
+            return {command: list(map(os.fspath, names)) for command, names in json.loads(content).items()}
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise UserError(
+                f"{ledger}, which lists the files that qe-ray wrote there, is damaged. Delete it and those files "
+                "(but not parts/, which holds the finished work), and run the command again."
+            ) from error
