@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import qe_ray
 from qe_ray import console
@@ -19,11 +21,17 @@ _PURPOSES = {
     "hold scores against human judgement": calibration,
     "act on scores": decisions,
 }
-_MAY_NEED_PANDAS = ("demo", "run", "score", "verify")  # for Ray Data or unbabel-comet
+_WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "rerank", "filter", "fetch")
 
 
 class _WithoutPandas:
     """Arrow imports pandas wherever it can, which would be a third of a short command's time."""
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *_: object) -> None:
+        sys.meta_path.remove(self)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name == "pandas":
@@ -51,11 +59,10 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     handler = arguments.pop("handler")
-    if argv is None and handler.__name__ not in _MAY_NEED_PANDAS:
-        sys.meta_path.insert(0, _WithoutPandas())
     with console.attached():
         try:
-            handler(**arguments)
+            with _WithoutPandas() if handler.__name__ in _WITHOUT_A_MODEL else nullcontext():
+                handler(**arguments)
             sys.stdout.flush()
         except UserError as error:
             console.say(f"qe-ray: error: {error}")
@@ -66,7 +73,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             console.say("qe-ray: interrupted. With the same -o, the same command takes up the finished work.")
             return 130
-        except BrokenPipeError:  # as under `| head`; Python would complain again at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # as under `| head`
+            _discard_output()
             return 141
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            _discard_output()
+            console.say(f"qe-ray: error: cannot write {error.filename or 'to standard output'}: the disk is full.")
+            return 2
     return 0
+
+
+def _discard_output() -> None:
+    """Python would try to write it again at exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
