@@ -20,16 +20,19 @@ import numpy as np
 import qe_ray
 from benchmarks import reporting
 from benchmarks.timing import peak_gigabytes, seconds
-from qe_ray.models.protocol import Prediction, Texts
+from qe_ray.models.protocol import Model, Prediction, Rows
 
 
-class FreeEngine:
-    def __init__(self, recipe: object) -> None:
-        pass
+class Free(Model):
+    """A model that costs nothing."""
 
-    def predict(self, texts: Texts) -> Prediction:
-        lengths = np.fromiter(map(len, texts.translations), float)
-        return Prediction(lengths, np.zeros(len(lengths), bool))
+    bytes_per_second = 1e8
+
+    def load(self) -> Free:
+        return self
+
+    def predict(self, rows: Rows) -> Prediction:
+        return Prediction(np.fromiter(map(len, rows["tgt_text"]), float))
 
 
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -48,11 +51,8 @@ def prepare(data: list[Path], rows: int, scratch: Path) -> tuple[Path, Path]:
 
 
 def score_freely(train: Path, test: Path, output: Path, options: dict[str, Any]) -> dict[str, Any]:
-    from benchmarks.job import FreeEngine  # under this name Ray's workers can import it
-    from qe_ray.commands.score import scores_file
-
-    with scores_file(test, output, engine=FreeEngine, **options):
-        return {"driver GB": peak_gigabytes()}
+    qe_ray.score(test, output, return_rows=False, **options | {"model": "benchmarks.job:Free"})
+    return {"driver GB": peak_gigabytes()}
 
 
 def run_job(train: Path, test: Path, output: Path, options: dict[str, Any]) -> dict[str, Any]:

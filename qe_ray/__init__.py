@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from qe_ray.commands.score import score
     from qe_ray.commands.submit import submit
     from qe_ray.commands.verify import verify
+    from qe_ray.models.protocol import Model, Prediction
     from qe_ray.models.scorer import Scorer
     from qe_ray.scoring.actor import ScoringActor
 
@@ -30,6 +31,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Calibration",
     "MismatchError",
+    "Model",
+    "Prediction",
     "Scorer",
     "ScoringActor",
     "UserError",
@@ -48,7 +51,13 @@ __all__ = [
     "verify",
 ]
 
-_CLASSES = {"Calibration": "calibration.calibration", "Scorer": "models.scorer", "ScoringActor": "scoring.actor"}
+_CLASSES = {
+    "Calibration": "calibration.calibration",
+    "Model": "models.protocol",
+    "Prediction": "models.protocol",
+    "Scorer": "models.scorer",
+    "ScoringActor": "scoring.actor",
+}
 
 
 def __getattr__(name: str) -> Any:

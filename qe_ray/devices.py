@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from pathlib import Path
 
 from qe_ray.errors import UserError
+from qe_ray.options import DEVICES, choose
 
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL, ROCm
 
@@ -30,7 +32,7 @@ def cpu_count() -> int:
 
 
 def local_device(requested: str) -> str:
-    if requested == "cpu":
+    if choose("device", requested, DEVICES) == "cpu":
         return "cpu"
     if gpu_count():
         return "cuda"
@@ -43,8 +45,23 @@ def local_device(requested: str) -> str:
 
 
 def device_name(device: str) -> str:
-    import torch
-
+    if not (torch := sys.modules.get("torch")):
+        return device.upper()
     if device == "cuda" and torch.cuda.is_available():
-        return torch.cuda.get_device_name()
+        return str(torch.cuda.get_device_name())
     return f"{torch.cpu.get_capabilities().get('cpu_name') or 'CPU'}, {torch.get_num_threads()} threads"
+
+
+def use_threads(count: int) -> None:
+    """Overrides what the process inherited: `ray up` and many shells export OMP_NUM_THREADS=1."""
+    for library in ("OMP", "MKL", "RAYON"):
+        os.environ[f"{library}_NUM_THREADS"] = str(count)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(count)
+
+
+def release_memory() -> None:
+    """Gives the device back what a model that is gone had reserved."""
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

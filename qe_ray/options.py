@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -15,12 +14,11 @@ COMETKIWI_22 = "Unbabel/wmt22-cometkiwi-da"
 OPEN_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 DEVICES = ("auto", "cpu", "cuda")
-PRECISIONS = ("fp32", "fp16", "bf16")
+PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 ENGINES = ("fast", "comet")
 ON_ERROR = ("stop", "skip")
-VARIANTS = ("round", "raw", "floor", "ceil", "shared", "partition")
-PAPER = "paper"
 QUALITY_BANDS = (0.5, 0.7, 0.8)
+VERIFIED_ROWS = 64
 DEFAULT_REPORT = "report.html"
 DEMO_OUTPUT = "qe-ray-demo"
 SAMPLE = Path(__file__).parent / "sample"
@@ -60,24 +58,38 @@ class ReadOptions(Options):
 
 
 @dataclass(frozen=True)
-class ScoreOptions(Options):
-    model: str | os.PathLike[str] = COMETKIWI_22
-    engine: str | Callable[..., Any] = "fast"
-    device: str = "auto"
-    precision: str | None = None  # fp32 on a CPU, fp16 on a GPU
-    use_reference: bool = False
+class ModelOptions:
+    """How to run the models that are given by name. Each family takes the options that concern it."""
+
+    engine: str = "fast"
+    device: str = "auto"  # "cpu" or "cuda" by the time that a family sees it
+    precision: str | None = None  # fp32 on a CPU, half precision on a GPU
     batch_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        choose("engine", self.engine, ENGINES)
+        choose("device", self.device, DEVICES)
+        choose("precision", self.precision or "fp32", PRECISIONS)
+        _at_least_one("--batch-tokens", self.batch_tokens)
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    """Where a scoring job runs, and what it does about a row that cannot be scored."""
+
     actors: int | None = None
     address: str | None = None
     gpu_wait: float = 900
     on_error: str = "stop"
 
     def __post_init__(self) -> None:
-        choose("device", self.device, DEVICES)
         choose("--on-error", self.on_error, ON_ERROR)
-        for name in ("actors", "batch_tokens"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise UserError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")
+        _at_least_one("--actors", self.actors)
+
+
+def _at_least_one(option: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise UserError(f"{option} must be at least 1, not {value}.")
 
 
 @dataclass(frozen=True)

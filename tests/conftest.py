@@ -20,7 +20,6 @@ os.environ.update(
     PYTHONPATH=str(Path(__file__).parents[1]),  # Ray's workers import the tests' engines
 )
 
-import numba  # noqa: E402, F401  # makes the kernels compile, whatever the size of a test
 from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -38,8 +37,8 @@ def shared_data():
 @pytest.fixture(scope="session")
 def comet():
     """The oracle. CI must have it; elsewhere Python may be too new for it."""
+    from qe_ray.models.comet.model import has_comet
     from qe_ray.models.comet.unbabel_engine import quiet_lightning
-    from qe_ray.models.recipe import has_comet
 
     if not has_comet() and not os.environ.get("CI"):
         pytest.skip("unbabel-comet is not installed")

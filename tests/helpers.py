@@ -1,4 +1,4 @@
-"""Engines that tests inject into the job, and small tools. Ray's workers import this module."""
+"""Models for tests, and small tools. Ray's workers import this module."""
 
 import os
 import signal
@@ -13,42 +13,61 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from qe_ray.models.protocol import Prediction
+from qe_ray import Model, Prediction
 
 
 def checksum_scores(sources, translations):
     return np.array([zlib.crc32(f"{a}|{b}".encode()) / 2**32 for a, b in zip(sources, translations, strict=True)])
 
 
-@dataclass
-class Checksum:
+@dataclass(eq=False)
+class Checksum(Model):
     """Scores a pair by a checksum of its text, so a misplaced score shows. Some translations sabotage it."""
 
     pause: float = 0  # seconds for each call
     log: Path | None = None  # gets a line for each call: process, Ray node, rows
+    device: str = "cpu"
+    identity: str = "checksum"
 
-    def __call__(self, recipe):
-        recipe.checkpoint.weights()  # the model's files must be readable where the engine runs
+    bytes_per_second = 3e6
+
+    def load(self):
+        for path in self.files.values():
+            path.read_bytes()  # the model's files must be readable where it runs
         return self
 
-    def predict(self, texts):
+    def predict(self, rows):
+        sources, translations = rows["src_text"], rows["tgt_text"]
         if self.log:
             ray = sys.modules.get("ray")
             node = ray.get_runtime_context().get_node_id() if ray and ray.is_initialized() else "-"
             with self.log.open("a") as file:
-                print(os.getpid(), node, len(texts.sources), file=file)
+                print(os.getpid(), node, len(sources), file=file)
         time.sleep(self.pause)
-        if "CRASH" in texts.translations:
+        if "CRASH" in translations:
             os.kill(os.getpid(), signal.SIGKILL)
-        if "RAISE" in texts.translations:
+        if "RAISE" in translations:
             raise ValueError("sabotage")
-        scores = checksum_scores(texts.sources, texts.translations)
-        scores[[text == "NAN" for text in texts.translations]] = np.nan
-        return Prediction(scores, np.zeros(len(scores), bool), len(scores))
+        scores = checksum_scores(sources, translations)
+        scores[[text == "NAN" for text in translations]] = np.nan
+        return Prediction(scores, tokens=len(scores))
 
     def calls(self):
         lines = self.log.read_text().splitlines() if self.log.exists() else []
         return [(int(pid), node, int(rows)) for pid, node, rows in map(str.split, lines)]
+
+
+class Length(Model):
+    fields = ("tgt_text",)
+    details = {"words": int}  # noqa: RUF012
+    lower_is_better = True
+
+    def load(self):
+        return self
+
+    def predict(self, rows):
+        words = [len(text.split()) for text in rows["tgt_text"]]
+        return Prediction(list(map(len, rows["tgt_text"])), extras={"words": words})
 
 
 def corpus(rows, **replaced):

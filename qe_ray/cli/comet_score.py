@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from qe_ray.commands.score import SCORES
+from qe_ray.decisions.system_scores import system_scores
 from qe_ray.errors import UserError
+from qe_ray.scoring.columns import columns_of
+from qe_ray.signature import Signatures
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import output_file, write_json
 from qe_ray.tables.parquet import read_whole
@@ -20,7 +24,9 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> Location
             "Batches here are counted in tokens and sized for the device. Drop --batch_size, or set --batch-tokens."
         )
     if (gpus := arguments.pop("gpus", None)) is not None:
-        arguments |= {"device": "cuda", "actors": gpus} if gpus else {"device": "cpu"}
+        meant = {"device": "cuda", "actors": gpus} if gpus else {"device": "cpu"}
+        if any(arguments.setdefault(name, value) != value for name, value in meant.items()):
+            raise UserError("--gpus contradicts --device or --actors. Give only one of them.")
     if plain_text and "keep" in arguments:
         arguments["keep"] = [*arguments["keep"], "tgt_system"]
     if "to_json" not in arguments:
@@ -31,14 +37,20 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> Location
     return output_file(arguments.pop("to_json"), [Location.of(name) for name in inputs if name], ".json")
 
 
-def print_results(scores: Location, json_file: Location | None) -> None:
-    table = read_whole(scores, None if json_file else ["tgt_system", "qe_score"])
-    for system in table.group_by("tgt_system", use_threads=False).aggregate([("qe_score", "mean")]).to_pylist():
-        mean = system["qe_score_mean"]
-        print(f"{system['tgt_system']}\tscore: {'none' if mean is None else format(mean, '.4f')}")
+def print_results(folder: str, signatures: Signatures, json_file: Location | None) -> None:
+    """Each system's score, on a line as comet-score prints it."""
+    scored = [column for metric, signature in signatures.items() for column in columns_of(metric, signature)]
+    table = read_whole(Location.of(folder) / SCORES, None if json_file else ["tgt_system", *scored])
+    lines: dict[str, list[str]] = {}
+    for metric in signatures:
+        label = "score" if metric == "qe_score" else metric
+        for system, score in system_scores(table, metric).items():
+            lines.setdefault(system, [system]).append(f"{label}: {'none' if score is None else format(score, '.4f')}")
+    print("\n".join(map("\t".join, lines.values())))
     if json_file:
+        names = _JSON_NAMES | {metric: metric for metric in signatures if metric != "qe_score"}
         by_system: dict[str, list[dict[str, Any]]] = {}
         for row in table.to_pylist():
-            segment = {theirs: row[ours] for ours, theirs in _JSON_NAMES.items() if ours in row}
+            segment = {theirs: row[ours] for ours, theirs in names.items() if ours in row}
             by_system.setdefault(row["tgt_system"], []).append(segment)
         write_json(json_file, by_system)

@@ -6,7 +6,8 @@ from typing import Any
 
 import qe_ray
 from qe_ray import options, summaries
-from qe_ray.cli.calibration import add_grid, add_primary
+from qe_ray.cli.calibration import add_fitting, add_primary
+from qe_ray.cli.metric_options import add_direction
 from qe_ray.cli.model_options import add_scoring
 from qe_ray.cli.parser import CALIBRATION_HELP, Commands, add_output, add_reading
 from qe_ray.formatting import text_table
@@ -25,7 +26,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--test", nargs="+", metavar="TABLE", help="the rows to submit")
     add_output(parser, "DIR", "a folder or URL; running again resumes")
     add_primary(parser)
-    add_grid(parser)
+    add_fitting(parser)
+    add_direction(parser)
     add_scoring(parser)
     add_reading(parser)
 
@@ -48,6 +50,9 @@ def run(**arguments: Any) -> None:
 
 
 def _print_run(result: Any) -> None:
+    from qe_ray.evaluation.measures import Evaluation
+
     print(text_table(*summaries.widths_table(result.calibration)))
     if result.evaluation is not None:
-        print("\nOn dev, × 100:\n" + text_table(*summaries.evaluation_table(result.evaluation.to_pylist())))
+        tables = summaries.evaluation_text(Evaluation(result.evaluation.to_pylist()))
+        print(f"\nOn dev:\n\n{tables}")

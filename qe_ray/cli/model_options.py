@@ -6,7 +6,7 @@ from typing import Any
 
 from qe_ray import options
 from qe_ray.cli.parser import Parser
-from qe_ray.options import ScoreOptions
+from qe_ray.options import JobOptions
 
 
 def add_device(parser: Any) -> None:
@@ -14,15 +14,19 @@ def add_device(parser: Any) -> None:
     parser.add_argument("--precision", choices=options.PRECISIONS, help="default: fp32 on a CPU, fp16 on a GPU")
 
 
-def add_model(parser: Any) -> None:
-    parser.add_argument("--model", help=f"a Hub id, a folder or a .ckpt; default: {options.COMETKIWI_22}")
+def add_model(parser: Any, several: bool = False) -> None:
+    about = f"a Hub id, a folder, a .ckpt or package.module:Class; default: {options.COMETKIWI_22}"
+    if several:
+        parser.add_argument("--model", action="append", metavar="[NAME=]MODEL", help=f"can be repeated; {about}")
+    else:
+        parser.add_argument("--model", help=about)
     add_device(parser)
     parser.add_argument("--use-reference", action="store_true", help="give ref_text to a model that can do without")
 
 
 def add_scoring(parser: Parser) -> None:
     group = parser.add_argument_group("scoring")
-    add_model(group)
+    add_model(group, several=True)
     group.add_argument("--engine", choices=options.ENGINES, help="comet runs unbabel-comet in the actors")
     group.add_argument(
         "--batch-tokens", type=int, metavar="N", help="tokens in a batch; default: chosen for the device"
@@ -30,5 +34,5 @@ def add_scoring(parser: Parser) -> None:
     group.add_argument("--actors", type=int, metavar="N", help="default: one for each GPU, or for each 8 CPUs")
     group.add_argument("--address", help="a Ray cluster to join, such as auto")
     group.add_argument(
-        "--gpu-wait", type=float, metavar="SECONDS", help=f"for a cluster's first GPU; default: {ScoreOptions.gpu_wait}"
+        "--gpu-wait", type=float, metavar="SECONDS", help=f"for a cluster's first GPU; default: {JobOptions.gpu_wait}"
     )

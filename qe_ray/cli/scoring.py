@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import tempfile
 from typing import Any
 
 import qe_ray
@@ -23,7 +24,9 @@ def add_commands(commands: Commands) -> None:
     add_reading(parser)
 
     parser = commands.add(verify, "check this engine against unbabel-comet and published scores", "*")
-    parser.add_argument("--rows", type=int, metavar="N", help="how many rows to compare; default: 64")
+    parser.add_argument(
+        "--rows", type=int, metavar="N", help=f"how many rows to compare; default: {options.VERIFIED_ROWS}"
+    )
     add_model(parser)
     add_reading(parser)
 
@@ -49,19 +52,23 @@ def _add_plain_text(parser: Parser) -> None:
 
 def score(table: list[str] | None = None, **arguments: Any) -> None:
     from qe_ray.cli import comet_score
-    from qe_ray.commands.score import scores_file
+    from qe_ray.tables.parquet import stored_signatures
 
     if table and "output" not in arguments:
         raise UserError("Say where the scores go, with -o DIR.")
     json_file = comet_score.translate_arguments(arguments, plain_text=not table)
-    with scores_file(table or None, **arguments) as (file, signature):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.get("output", scratch)
+        scored = qe_ray.score(table or None, **arguments | {"output": folder}, return_rows=False)
+        signatures = stored_signatures(scored.schema, folder)
         if not table:
-            comet_score.print_results(file, json_file)
-        print(signature)
-        if "output" in arguments:
-            say(f"Wrote {file}")
-        elif not json_file:
-            say("Add -o DIR or --to_json FILE to keep each segment's score")
+            comet_score.print_results(folder, signatures, json_file)
+    for metric, signature in signatures.items():
+        print(signature if len(signatures) == 1 else f"{metric}\t{signature}")
+    if "output" in arguments:
+        say(f"Wrote {folder.rstrip('/')}/scores.parquet")
+    elif not json_file:
+        say("Add -o DIR or --to_json FILE to keep each segment's score")
 
 
 def verify(table: list[str] | None = None, **arguments: Any) -> None:

@@ -3,13 +3,15 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.models.comet.checkpoint import ORIGIN, open_checkpoint
-from qe_ray.options import COMETKIWI_22, ReadOptions
+from qe_ray.models.files import ORIGIN, file_digest
+from qe_ray.models.protocol import Model
+from qe_ray.models.registry import open_model
+from qe_ray.options import COMETKIWI_22, ModelOptions, ReadOptions
 from qe_ray.tables.columns import Wanted
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location, PathLike
@@ -20,39 +22,54 @@ from qe_ray.tables.writers import write_table
 
 
 def fetch(
-    *tables: PathLike, output: PathLike, model: str | os.PathLike[str] | None = COMETKIWI_22, **options: Any
+    *tables: PathLike,
+    output: PathLike,
+    model: PathLike | None = COMETKIWI_22,
+    columns: Mapping[str, str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str | None = None,
 ) -> list[str]:
     """Saves `output`/model and a Parquet copy of each table without its audio, for a machine with no network.
 
-    Returns their paths. Other keywords are those of `ReadOptions`.
+    Returns their paths.
     """
-    reading, location = ReadOptions.take_last(options), output_location(output)
-    sources = {_copy_name(table): Input.of(table, reading) for table in tables}
-    if len(sources) < len(tables):
+    reading, location = ReadOptions(encoding, columns or {}, src_lang, tgt_lang), output_location(output)
+    copies = {_copy_name(table): Input.of(table, reading) for table in tables}
+    if len(copies) < len(tables):
         raise UserError("Two of these tables would get the same name. Fetch them into different folders.")
-    checkpoint = None if model is None else open_checkpoint(model)
-    model_files = {f"model/{name}": path for name, path in checkpoint.files.items()} if checkpoint else {}
-    inputs = [file for table_input in sources.values() for file in table_input.files] + list(
-        map(Location.of, model_files.values())
-    )
-    names = [*sources, *model_files, *[f"model/{ORIGIN}"] * bool(checkpoint)]
-    OutputFolder(location, "fetch", inputs).check(names)
+    opened = None if model is None else open_model(model, ModelOptions(device="cpu"))
+    if opened and not opened.files:
+        raise UserError(f"{opened.name} has no files to save. Pass --no-model.")
+    model_files = opened.files if opened else {}
+    inputs = [file for table_input in copies.values() for file in table_input.files]
+    inputs += map(Location.of, model_files.values())
+    model_names = [f"model/{name}" for name in (*model_files, ORIGIN)] if opened else []
+    OutputFolder(location, "fetch", inputs).check([*copies, *model_names])
+    saved = []
     with OutputFolder(location, "fetch", inputs).held():
-        if checkpoint:
-            OutputFolder(location, "fetch model", inputs).begin(names[len(sources) :])
-            for name, path in model_files.items():
-                with path.open("rb") as original, atomic(location / name) as copy:
-                    shutil.copyfileobj(original, copy, 1 << 22)
-            if not Path(checkpoint.name).exists():
-                write_json(location / f"model/{ORIGIN}", {"hub_id": checkpoint.name, "digests": checkpoint.digests})
-            say(f"Saved {checkpoint.name}")
-        for name, table_input in sources.items():
+        if opened:
+            OutputFolder(location, "fetch model", inputs).begin(model_names)
+            _save_model(opened, location / "model")
+            saved.append(location / "model")
+        for name, table_input in copies.items():
             with spool_beside(location / name) as spool:
                 for batch in table_input.batches(Wanted(everything=True)):
                     spool.append(batch)
                 OutputFolder(location, f"fetch {name}", inputs).begin([name])
                 write_table(location / name, signed(spool.schema, table_input.signatures), spool)
-    return [str(location / name) for name in ["model"] * bool(checkpoint) + list(sources)]
+            saved.append(location / name)
+    return list(map(str, saved))
+
+
+def _save_model(model: Model, folder: Location) -> None:
+    for name, path in model.files.items():
+        with path.open("rb") as original, atomic(folder / name) as copy:
+            shutil.copyfileobj(original, copy, 1 << 22)
+    if not Path(model.name).exists():
+        digests = {name: file_digest(path) for name, path in model.files.items()}
+        write_json(folder / ORIGIN, {"hub_id": model.name, "digests": digests})
+    say(f"Saved {model.name}")
 
 
 def _copy_name(table: PathLike) -> str:

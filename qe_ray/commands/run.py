@@ -1,40 +1,40 @@
-"""The whole job: check, score, calibrate, submit, evaluate, report."""
+"""The whole job, in six steps: check, score, calibrate, submit, evaluate, record."""
 
 from __future__ import annotations
 
 import os
-import platform
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from typing import Any
 
 import pyarrow as pa
 
-import qe_ray
 from qe_ray.calibration.calibration import Calibration
+from qe_ray.calibration.variants import PRIMARY, Grid
 from qe_ray.commands.calibrate import calibrate
 from qe_ray.commands.evaluate import evaluation_of
-from qe_ray.commands.splits import Splits
 from qe_ray.commands.submit import submit
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.models.recipe import Recipe
-from qe_ray.options import VARIANTS, Grid, ReadOptions, ScoreOptions
+from qe_ray.options import COMETKIWI_22, JobOptions, ModelOptions, ReadOptions
 from qe_ray.report.evaluation import write_unlabelled_report
-from qe_ray.scoring.job import score_tables
-from qe_ray.scoring.placement import make_recipe
+from qe_ray.runs.folder import run_folder
+from qe_ray.runs.given_calibration import check_calibration
+from qe_ray.runs.record import run_record
+from qe_ray.runs.splits import Splits
+from qe_ray.scoring.job import Job
+from qe_ray.scoring.models import ModelsLike, open_models
 from qe_ray.stopwatch import Stopwatch
-from qe_ray.submission import file_names, runs
-from qe_ray.tables.inputs import TableLike
+from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.outputs import OutputFolder, output_location, write_json
-
-FORMAT = 1
-CALIBRATION, EVALUATION, REPORT, RECORD = "calibration.json", "evaluation.json", "report.html", "run.json"
+from qe_ray.tables.metrics import Names
+from qe_ray.tables.outputs import write_json
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """What `run` wrote to its folder."""
+
     output: str
     calibration: Calibration
     evaluation: pa.Table | None  # of each variant on dev
@@ -49,92 +49,93 @@ def run(
     calibration: Calibration | PathLike | None = None,
     dev: TableLike = None,
     test: TableLike = None,
-    primary: str = "round",
-    **options: Any,
+    model: ModelsLike = COMETKIWI_22,
+    primary: str = PRIMARY,
+    k_max: float = Grid.k_max,
+    k_step: float = Grid.k_step,
+    system_mean: bool = True,
+    lower_is_better: Names = (),
+    higher_is_better: Names = (),
+    use_reference: bool = False,
+    device: str = ModelOptions.device,
+    precision: str | None = None,
+    engine: str = ModelOptions.engine,
+    batch_tokens: int | None = None,
+    actors: int | None = None,
+    address: str | None = None,
+    gpu_wait: float = JobOptions.gpu_wait,
+    columns: Mapping[str, str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str | None = None,
 ) -> RunResult:
-    """Scores the splits with one pool, calibrates on `train`, evaluates on `dev` and submits `test`.
+    """Scores the splits, calibrates on `train`, submits `test` and evaluates on `dev`.
 
-    Other keywords are those of `ScoreOptions`, `Grid` and `ReadOptions`.
+    With several models, the variants are those of the first, and the combination uses them all.
     """
-    scoring, grid, reading = ScoreOptions.take(options), Grid.take(options), ReadOptions.take_last(options)
     if (train is None) == (calibration is None):
         raise UserError("Give either --train, to fit a calibration, or --calibration, to use one.")
     if train is None and dev is None and test is None:
         raise UserError("There is nothing to score. Add --dev or --test.")
-    if scoring.on_error != "stop":
-        raise UserError("A submission needs a score for every row, so only `score` can skip errors.")
-
-    stopwatch, location = Stopwatch(), output_location(output)
-    with stopwatch.stage("check"):
-        fitted = None if calibration is None else Calibration.of(calibration)
-        splits = Splits({"train": train, "dev": dev, "test": test}, reading, fitted)
-        inputs = splits.files + (fitted.files if fitted else [])
-        folder, submitted = (
-            OutputFolder(location, "run", inputs),
-            OutputFolder(location / "submission", "submit", inputs),
-        )
-        in_place = bool(fitted and fitted.file and fitted.file.same_file(location / CALIBRATION))
-        names = [f"{split}.parquet" for split in splits.read] + [CALIBRATION] * (not in_place)
-        names += [EVALUATION] * (dev is not None) + [REPORT, RECORD]
-        folder.check(names)
-        run_names = runs((name for name in VARIANTS if name != "shared" or not fitted or fitted.shared), primary)
-        if test is not None:
-            submitted.check(file_names(run_names, splits.read["test"].pairs))
-        recipe = make_recipe(scoring)
-        model_is_known = not fitted or fitted.check_model(recipe.signature)
-
-    with folder.held():
-        if fitted and not model_is_known:
-            splits.check_scale(fitted, recipe, scoring, location)
-
-        def remove_earlier_results() -> None:
-            submitted.begin([])
-            folder.begin(names)
-
-        tasks = splits.tasks(location)
-        summary = score_tables(list(tasks.values()), recipe, scoring, location, stopwatch, remove_earlier_results)
-        scores = {split: task.output.label for split, task in tasks.items()}
-        with stopwatch.stage("calibrate"):
-            fitted = fitted or calibrate(scores["train"], languages=splits.languages, **asdict(grid))
-            if not in_place:
-                fitted.save(location / CALIBRATION)
-        with stopwatch.stage("submit"):
-            submission = (
-                None if test is None else submit(scores["test"], fitted, submitted.location.label, primary=primary)
-            )
-        with stopwatch.stage("evaluate"):
-            evaluation = None
-            if dev is None:
-                write_unlabelled_report(location / REPORT, scores.get("test") or scores["train"], fitted)
-            else:
-                found = evaluation_of(scores["dev"], calibration=fitted, report=(location / REPORT).label)
-                write_json(location / EVALUATION, found.nested())
-                evaluation = pa.Table.from_pylist(found.rows)
-        record = _record(
-            recipe, scoring, primary=primary, calibration=fitted.name if train is None else None, **asdict(grid)
-        )
-        record |= {"inputs": splits.described(), **summary.described(), "seconds": stopwatch.seconds}
-        write_json(location / RECORD, record)  # last, so that a folder that has it is whole
-    say(f"Wrote {location}")
-    return RunResult(os.fspath(output), fitted, evaluation, submission, record)
-
-
-def _record(recipe: Recipe, scoring: ScoreOptions, **settings: Any) -> dict[str, Any]:
-    packages = (
-        "torch",
-        "ray",
-        "numba",
-        "numpy",
-        "pyarrow",
-        "tokenizers",
-        *["unbabel-comet"] * (recipe.engine == "comet"),
+    reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
+    model_options, job_options = (
+        ModelOptions(engine, device, precision, batch_tokens),
+        JobOptions(actors, address, gpu_wait),
     )
-    resolved = {"model": recipe.checkpoint.name, "engine": recipe.signature.engine}
-    resolved |= {name: getattr(recipe, name) for name in ("device", "precision", "use_reference")}
-    return {
-        "format": FORMAT,
-        "signature": asdict(recipe.signature),
-        "settings": vars(scoring) | resolved | settings,
-        "versions": {"qe-ray": qe_ray.__version__, "python": platform.python_version()}
-        | {name: version(name) for name in packages},
-    }
+    fitting: dict[str, Any] = asdict(Grid(k_max, k_step)) | {"system_mean": system_mean}
+    direction: dict[str, Any] = {"lower_is_better": lower_is_better, "higher_is_better": higher_is_better}
+    stopwatch = Stopwatch()
+
+    with stopwatch.stage("check"):
+        models = open_models(model, model_options, job_options, use_reference)
+        given = None if calibration is None else Calibration.of(calibration)
+        tables = {"train": train, "dev": dev, "test": test}
+        inputs = {split: Input.of(table, reading) for split, table in tables.items() if table is not None}
+
+    with run_folder(output, inputs, given) as folder:
+        with stopwatch.stage("check"):
+            splits = Splits(inputs, models, folder, **direction)
+            folder.check_submission(primary, splits.loaded.get("test"))
+            if given:
+                given = check_calibration(given, splits, models, job_options, folder.work)
+
+        job = Job(list(splits.tasks.values()), models, job_options, folder.work, stopwatch)
+        folder.remove_earlier_results()
+        summary = job.run()
+
+        with stopwatch.stage("calibrate"):
+            fitted = given or calibrate(
+                folder.scores("train"),
+                metric=list(models),
+                languages=splits.languages,
+                ignore_columns=splits.training_only_columns,
+                **fitting,
+                **direction,
+            )
+            folder.save_calibration(fitted)
+            # A calibration finds its own columns by their signatures, if it has those.
+            metrics = None if fitted.signature else list(models)[: len(fitted.metrics)]
+
+        with stopwatch.stage("submit"):
+            submission = None
+            if test is not None:
+                submission = submit(
+                    folder.scores("test"), fitted, folder.submission.label, metric=metrics, primary=primary, **direction
+                )
+
+        with stopwatch.stage("evaluate"):
+            dev_evaluation = None
+            if dev is None:
+                write_unlabelled_report(folder.report, folder.scores("train" if test is None else "test"), fitted)
+            else:
+                evaluation = evaluation_of(
+                    folder.scores("dev"), metrics, calibration=fitted, report=folder.report.label, **direction
+                )
+                write_json(folder.evaluation, evaluation.nested())
+                dev_evaluation = evaluation.table()
+
+        settings = asdict(model_options) | asdict(job_options) | fitting | {"primary": primary}
+        record = run_record(models, settings | {"calibration": given and given.name}, splits, summary, stopwatch)
+        write_json(folder.record, record)  # last, so that a folder that has it is whole
+    say(f"Wrote {os.fspath(output)}")
+    return RunResult(os.fspath(output), fitted, dev_evaluation, submission, record)

@@ -1,72 +1,86 @@
 from __future__ import annotations
 
-import os
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 
 import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.options import ReadOptions, ScoreOptions
-from qe_ray.scoring.job import score_tables
-from qe_ray.scoring.placement import make_recipe
-from qe_ray.scoring.plan import Task
-from qe_ray.signature import Signature
-from qe_ray.stopwatch import Stopwatch
+from qe_ray.options import COMETKIWI_22, JobOptions, ModelOptions, ReadOptions
+from qe_ray.scoring.folder import job_folder
+from qe_ray.scoring.job import Job
+from qe_ray.scoring.models import ModelsLike, open_models
+from qe_ray.scoring.task import Task
 from qe_ray.tables.inputs import Input, TableLike
-from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.locations import PathLike
 from qe_ray.tables.outputs import OutputFolder, output_location
 from qe_ray.tables.parquet import read_whole
 
 SCORES = "scores.parquet"
 
 
-def score(table: TableLike = None, output: PathLike | None = None, **options: Any) -> pa.Table:
-    """The table's rows with `qe_score` and `flags`, also saved as `output`/scores.parquet.
-
-    In place of a table, `sources`, `translations` and `references` may name plain text files. `keep` lists
-    the columns to carry along. Other keywords are those of `ScoreOptions` and `ReadOptions`.
-    """
-    with scores_file(table, output, **options) as (file, _):
-        return read_whole(file)
-
-
-@contextmanager
-def scores_file(
+def score(
     table: TableLike = None,
     output: PathLike | None = None,
     *,
+    model: ModelsLike = COMETKIWI_22,
     sources: PathLike | None = None,
     translations: PathLike | Sequence[PathLike] | None = None,
     references: PathLike | None = None,
     keep: Sequence[str] | None = None,
-    **options: Any,
-) -> Iterator[tuple[Location, Signature]]:
-    """The same without loading the result. With no `output`, the file lasts as long as the context."""
-    if references is not None:
-        options["use_reference"] = True
-    scoring, reading = ScoreOptions.take(options), ReadOptions.take_last(options)
+    return_rows: bool = True,
+    use_reference: bool = False,
+    device: str = ModelOptions.device,
+    precision: str | None = None,
+    engine: str = ModelOptions.engine,
+    batch_tokens: int | None = None,
+    actors: int | None = None,
+    address: str | None = None,
+    gpu_wait: float = JobOptions.gpu_wait,
+    on_error: str = JobOptions.on_error,
+    columns: Mapping[str, str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str | None = None,
+) -> pa.Table:
+    """The table's rows with `qe_score` and `flags`, also saved as `output`/scores.parquet.
+
+    `model` is a name, a `Model` or a `Scorer`; or a list or dictionary of those, which gives a column each.
+    In place of a table, `sources`, `translations` and `references` may name plain text files. `keep` lists
+    the input's columns to carry along. With `return_rows=False` the result has its columns and signatures
+    but no rows, which spares the memory for a large table.
+    """
+    reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
+    job_options = JobOptions(actors, address, gpu_wait, on_error)
     if table is not None and not (sources or translations or references):
         table_input = Input.of(table, reading)
-    elif isinstance(sources, list | tuple):
-        raise UserError("`sources` names a file. To score texts in memory, use qe_ray.Scorer().score(...).")
     elif table is None and sources and translations:
-        systems = [translations] if isinstance(translations, str | os.PathLike) else translations
-        table_input = Input.of_plain_text(sources, systems, references, reading)
+        table_input = _plain_text(sources, translations, references, reading)
     else:
         raise UserError("Give either tables, or plain text files with both -s and -t.")
 
-    with ExitStack() as stack:
-        location = output_location(stack.enter_context(tempfile.TemporaryDirectory()) if output is None else output)
-        folder = OutputFolder(location, "score", table_input.files)
+    with tempfile.TemporaryDirectory() if output is None else nullcontext(output) as folder_name:
+        folder = OutputFolder(output_location(folder_name), "score", table_input.files)
         folder.check([SCORES])
-        recipe = make_recipe(scoring)
-        if recipe.use_reference and table is None and references is None:
-            raise UserError(f"{recipe.checkpoint.name} needs references here. Name their file with -r.")
-        stack.enter_context(folder.held())
-        kept = None if keep is None else (keep,) if isinstance(keep, str) else tuple(keep)
-        task = Task(table_input, location / SCORES, keep=kept)
-        score_tables([task], recipe, scoring, location, Stopwatch(), lambda: folder.begin([SCORES]))
-        yield task.output, recipe.signature
+        model_options = ModelOptions(engine, device, precision, batch_tokens)
+        models = open_models(model, model_options, job_options, use_reference or references is not None)
+        for each in models.values():
+            if table is None and references is None and "ref_text" in each.fields:
+                raise UserError(f"{each.name} needs references here. Name their file with -r.")
+        with job_folder(folder) as work:
+            kept = [keep] if isinstance(keep, str) else keep
+            task = Task(table_input, folder.location / SCORES, models, work.spool(), kept)
+            job = Job([task], models, job_options, work)
+            folder.begin([SCORES])
+            job.run()
+            return read_whole(task.output) if return_rows else task.written_schema.empty_table()
+
+
+def _plain_text(
+    sources: PathLike, translations: PathLike | Sequence[PathLike], references: PathLike | None, reading: ReadOptions
+) -> Input:
+    if isinstance(sources, list | tuple):
+        raise UserError("`sources` names a file. To score texts in memory, use qe_ray.Scorer().score(...).")
+    systems = list(translations) if isinstance(translations, list | tuple) else [translations]
+    return Input.of_plain_text(sources, systems, references, reading)  # type: ignore[arg-type]

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import xxhash
+import yaml
 
 from qe_ray.errors import UserError
+
+ORIGIN = "origin.json"  # `qe-ray fetch` notes here which Hub model a folder is a copy of
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _OPEN_MODEL_HINT = "`qe-ray demo` runs without it, on an open model."
@@ -80,7 +85,9 @@ class HubRepository:
                 f"with a token that may read gated models. {_OPEN_MODEL_HINT}"
             )
         if status == 404:
-            return MissingFileError(f"{self.id} has no {name} on the Hub. Check that it is a COMET model.")
+            return MissingFileError(
+                f"{self.id} has no {name} on the Hub. Check that it is a kind of model that qe-ray runs."
+            )
         return MissingFileError(
             f"{name} of {self.id} is not in the local cache and could not be downloaded "
             f"({str(cause).splitlines()[0] if str(cause) else type(cause).__name__}). Run the command "
@@ -98,6 +105,25 @@ def repository(name: str) -> Repository:
     if not _HUB_ID.fullmatch(name) or name.endswith(".ckpt"):
         raise UserError(f"There is no model at {name}. Pass a Hub id, a model's folder or a .ckpt file.")
     return HubRepository(name)
+
+
+def hub_id(repo: Repository, weights_digest: str) -> str | None:
+    """Of a Hub repository, of a copy that `qe-ray fetch` saved, or of a folder in the Hub's cache."""
+    if isinstance(repo, HubRepository):
+        return repo.id
+    if repo.has(ORIGIN) and weights_digest in (origin := read_config(repo.get(ORIGIN)))["digests"].values():
+        return str(origin["hub_id"])
+    in_cache = re.search(r"/models--([^/]+)/snapshots/[^/]+$", repo.path.as_posix())
+    return in_cache[1].replace("--", "/") if in_cache else None
+
+
+def read_config(path: Path) -> Any:
+    try:
+        text = path.read_bytes()
+        # BaseLoader builds strings only, so Python tags in a Lightning file run nothing.
+        return (yaml.load(text, yaml.BaseLoader) or {}) if path.suffix == ".yaml" else json.loads(text)
+    except (ValueError, yaml.YAMLError) as error:
+        raise UserError(f"{path} is damaged ({error}). Download the model again.") from error
 
 
 def refuse_lfs_pointer(path: Path) -> Path:

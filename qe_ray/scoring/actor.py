@@ -2,44 +2,51 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import pyarrow as pa
 
+from qe_ray.models.protocol import LANGUAGE_FIELDS
+from qe_ray.models.registry import ModelLike
 from qe_ray.models.scorer import Scorer
-from qe_ray.options import COMETKIWI_22, ReadOptions
-from qe_ray.scoring.assemble import added_columns
-from qe_ray.scoring.results import result_schema
+from qe_ray.options import COMETKIWI_22, ModelOptions, ReadOptions
+from qe_ray.scoring.columns import added_columns, refuse_overwriting_columns
+from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.units import prediction_table
-from qe_ray.tables.columns import TEXT_COLUMNS, Wanted, with_columns
+from qe_ray.tables.columns import Wanted, with_columns
 from qe_ray.tables.inputs import Input
 
 
 class ScoringActor:
     """For `Dataset.map_batches(..., batch_format="pyarrow")`: adds `qe_score` and `flags` to each batch.
 
-    `columns` maps our column names to the dataset's; other keywords go to `Scorer`.
+    `columns` maps our column names to the dataset's, and `name` replaces `qe_score`.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = COMETKIWI_22,
+        model: ModelLike = COMETKIWI_22,
         *,
+        name: str = "qe_score",
         columns: dict[str, str] | None = None,
         use_reference: bool = False,
-        **options: Any,
+        precision: str | None = None,
+        device: str = ModelOptions.device,
+        engine: str = ModelOptions.engine,
+        batch_tokens: int | None = None,
     ) -> None:
-        self.scorer = Scorer(model, **options)
-        self.settings = self.scorer.recipe.checkpoint.settings
-        self.reading = ReadOptions(columns=columns or {})
-        self.fields = TEXT_COLUMNS[: 2 + (use_reference or self.settings.needs_reference)]
+        self.scorer = Scorer(model, precision=precision, device=device, engine=engine, batch_tokens=batch_tokens)
+        self.model = self.scorer.with_reference() if use_reference else self.scorer
+        self.name, self.reading = name, ReadOptions(columns=columns or {})
 
     def __call__(self, batch: Any) -> Any:
-        texts = Input.of(batch, self.reading).read(Wanted(self.fields))
-        found = self.scorer.predict(*(texts[name] for name in self.fields))
-        results = prediction_table(found, result_schema(self.settings), pa.nulls(len(texts)))
-        added = added_columns(texts, results, "ref_text" in self.fields)
+        table_input, fields = Input.of(batch, self.reading), self.model.fields
+        required = ("src_text", "tgt_text", *(name for name in fields if name not in LANGUAGE_FIELDS))
+        rows = table_input.read(Wanted(required, LANGUAGE_FIELDS))
+        refuse_overwriting_columns(table_input, table_input.found, {self.name: self.model})
+        prediction = self.scorer.predict_rows(model_input(rows, fields).to_pydict())
+        results = prediction_table(self.model, prediction, pa.nulls(len(rows))).drop_columns("key")
+        added = added_columns(rows, {self.name: results}, "ref_text" in fields)
         if isinstance(batch, pa.Table):
             return with_columns(batch, added)
         values = {name: column.to_numpy(zero_copy_only=False) for name, column in added.items()}

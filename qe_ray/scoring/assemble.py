@@ -3,48 +3,50 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from qe_ray.scoring.plan import Plan, PlannedTask
-from qe_ray.scoring.results import EXTRA_TYPES, Results
-from qe_ray.signature import Signature
-from qe_ray.tables.flags import count_flags, flag_lists, text_flags
+from qe_ray.scoring.columns import added_columns, replaced_columns
+from qe_ray.scoring.plan import Plan
+from qe_ray.scoring.results import Results
+from qe_ray.scoring.task import Task
+from qe_ray.tables.columns import TEXT
 from qe_ray.tables.parquet import signed
 from qe_ray.tables.writers import write_table
 
-
-def added_columns(batch: pa.Table, found: pa.Table, reference: bool) -> dict[str, pa.Array]:
-    """`found` has the engine's columns for the rows of `batch`."""
-    flags = text_flags(batch, reference) | {
-        "truncated": np.asarray(pc.fill_null(found["truncated"], False)),
-        "unscored": np.asarray(pc.is_null(found["qe_score"])),
-    }
-    extras = {name: found[name] for name in found.column_names if name in EXTRA_TYPES}
-    return {"qe_score": found["qe_score"], "flags": flag_lists(flags), **extras}
+FlagCounts = Counter[tuple[str, str]]  # rows by system and flag; the system is "" in a table without any
 
 
-def assemble(plan: Plan, planned: PlannedTask, results: Results, signature: Signature) -> Counter[str]:
-    """Writes the task's output, and returns its counts of flags."""
-    nothing = np.empty(0, np.uint32)
-    added = pa.table(
-        added_columns(planned.spool.schema.empty_table(), results.take(nothing), signature.reference)
-    ).schema
-    # Another model's spans must not stay beside this model's scores.
-    replaced = {*added.names, *(EXTRA_TYPES if planned.task.input.signatures else ())}
-    names = planned.spool.schema.names if planned.task.keep is None else planned.task.keep
-    kept = pa.schema(planned.spool.schema.field(name) for name in dict.fromkeys(names) if name not in replaced)
-    schema = signed(pa.schema([*kept, *added]), {"qe_score": signature})
-    flags: Counter[str] = Counter()
+def assemble(
+    plan: Plan, task: Task, results: Mapping[str, Results], metadata: Mapping[bytes, bytes] | None = None
+) -> FlagCounts:
+    """Writes the task's output, with `results` under their names."""
+    models = {metric: each.model for metric, each in results.items()}
+    replaced = replaced_columns(task.input.signatures, models)
+    kept = [name for name in task.kept_columns(task.schema.names) if name not in replaced]
+    earlier = {metric: signature for metric, signature in task.input.signatures.items() if metric in kept}
+    reference = any("ref_text" in model.fields for model in models.values())
+    counts: FlagCounts = Counter()
 
-    def batches() -> Iterator[pa.Table]:
-        for batch, slots in plan.batches(planned):
-            columns = added_columns(batch, results.take(slots), signature.reference)
-            flags.update(count_flags(columns["flags"]))
-            yield pa.table([*batch.select(kept.names).columns, *columns.values()], schema=schema)
+    def scored_batches() -> Iterator[pa.Table]:
+        for batch, rows in plan.batches(task):
+            taken = {metric: each.take(rows) for metric, each in results.items()}
+            added = added_columns(batch, taken, reference, earlier)
+            counts.update(_count_flags(batch, added["flags"]))
+            yield pa.table({name: batch[name] for name in kept} | added)
 
-    write_table(planned.task.output, schema, batches())
-    return flags
+    batches = scored_batches()
+    first = next(batches)
+    schema = signed(first.schema, earlier | {metric: model.signature for metric, model in models.items()})
+    task.written_schema = schema
+    write_table(task.output, schema.with_metadata({**schema.metadata, **(metadata or {})}), chain([first], batches))
+    return counts
+
+
+def _count_flags(batch: pa.Table, flags: pa.Array) -> dict[tuple[str, str], int]:
+    systems = batch["tgt_system"] if "tgt_system" in batch.column_names else pa.nulls(len(batch), TEXT)
+    flagged = pa.table({"system": systems.take(flags.value_parent_indices()), "flag": flags.flatten()})
+    groups = flagged.group_by(["system", "flag"], use_threads=False).aggregate([([], "count_all")])
+    return {(row["system"] or "", row["flag"]): row["count_all"] for row in groups.to_pylist()}

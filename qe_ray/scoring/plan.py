@@ -1,95 +1,97 @@
-"""One pass over the inputs: checks them, parks their rows on disk and finds the distinct pairs."""
+"""Finds the distinct pairs of some tables, and cuts those that need scoring into units of work."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from qe_ray.errors import UserError
+from qe_ray.models.protocol import Model
 from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
-from qe_ray.tables.columns import Wanted, byte_lengths, refuse_long_segments
-from qe_ray.tables.inputs import Input
-from qe_ray.tables.locations import Location
-from qe_ray.tables.spool import Spool
+from qe_ray.scoring.task import Task
+from qe_ray.tables.columns import TEXT, as_text, byte_lengths
 
 _READ_BYTES = 2500  # of one text, at most: about 512 tokens
 _UNIT_ROWS = 8192
 
 
-@dataclass(frozen=True)
-class Task:
-    """One table to score, and where its scores go."""
-
-    input: Input
-    output: Location
-    rows: np.ndarray | None = None  # a mask of the rows to take
-    keep: tuple[str, ...] | None = None  # the input's columns to write; all by default
-
-
-@dataclass
-class PlannedTask:
-    task: Task
-    spool: Spool
-    rows: slice  # in the rows of all tasks
+def model_input(batch: pa.Table, fields: tuple[str, ...]) -> pa.Table:
+    """What a model reads. A null counts as empty, and so does a language that the table lacks."""
+    blank = pa.scalar("", TEXT)
+    return pa.table(
+        {
+            name: pc.fill_null(as_text(batch[name]), blank)
+            if name in batch.column_names
+            else pa.repeat(blank, len(batch))
+            for name in fields
+        }
+    )
 
 
-class Plan:
-    def __init__(self, tasks: Sequence[Task], fields: tuple[str, ...], scratch: Path) -> None:
-        self.fields = fields
-        self.tasks: list[PlannedTask] = []
-        self._text_bytes = 0
-        keys = bytearray()
-        for number, task in enumerate(tasks):
-            spool, start = Spool(scratch / f"rows-{number}"), len(keys) // KEY.itemsize
-            for batch in self._checked_batches(task):
-                keys += pair_keys(self.texts(batch))
-                spool.append(batch)
-            rows = slice(start, len(keys) // KEY.itemsize)
-            self.tasks.append(PlannedTask(task, spool, rows))
+class Pairs:
+    """The distinct values of some fields, over the rows of all tasks."""
 
-        by_row = np.frombuffer(keys, KEY)
-        order = by_row.argsort().astype(np.uint32)
-        ordered = by_row[order]
-        del by_row, keys  # these arrays are what bounds the size of a job
+    def __init__(self, row_keys: bytearray, text_bytes: int) -> None:
+        """Empties `row_keys` as soon as it can, since these arrays are what bounds the size of a job."""
+        order = np.frombuffer(row_keys, KEY).argsort().astype(np.uint32)
+        ordered = np.frombuffer(row_keys, KEY)[order]
+        row_keys.clear()
         is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
         self.keys = ordered[is_new]  # distinct and sorted
         del ordered
         self.slots = np.empty(len(order), np.uint32)  # each row's index in `keys`
         self.slots[order] = is_new.cumsum(dtype=np.uint32) - 1
+        self.mean_bytes = text_bytes / len(order)
 
-    @property
-    def bytes_per_pair(self) -> float:
-        return self._text_bytes / len(self.slots)
 
-    def texts(self, batch: pa.Table) -> pa.Table:
-        """What the model reads. A null counts as empty."""
-        return pa.table({name: pc.fill_null(batch[name], "") for name in self.fields})
+class Plan:
+    """One pass over the tasks. Models that read the same fields share their pairs."""
 
-    def batches(self, planned: PlannedTask) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        """The task's rows in order, with their slots."""
-        start = planned.rows.start
-        for batch in planned.spool:
-            yield batch, self.slots[start : start + len(batch)]
+    def __init__(self, tasks: Sequence[Task], models: Iterable[Model]) -> None:
+        row_keys = {model.fields: bytearray() for model in models}
+        text_bytes = dict.fromkeys(row_keys, 0)
+        self.tasks: dict[Task, range] = {}  # with the numbers of their rows
+        self.rows = 0
+        for task in tasks:
+            start = self.rows
+            for batch in task.batches():
+                self.rows += len(batch)
+                for fields, keys in row_keys.items():
+                    texts = model_input(batch, fields)
+                    keys += pair_keys(texts)
+                    text_bytes[fields] += int(_read_bytes(texts).sum())
+            self.tasks[task] = range(start, self.rows)
+        self.pairs = {fields: Pairs(keys, text_bytes[fields]) for fields, keys in row_keys.items()}
+
+    def batches(self, task: Task) -> Iterator[tuple[pa.Table, slice]]:
+        """The task's rows in order, with their numbers."""
+        start, stop = self.tasks[task].start, self.tasks[task].stop
+        for batch in task.batches():
             start += len(batch)
+            if start > stop:
+                break
+            yield batch, slice(start - len(batch), start)
+        if start != stop:
+            raise UserError(f"{task.input.name} changed while it was being read. Run the command again.")
 
-    def units(self, pending: np.ndarray, unit_bytes: int, by_source: bool) -> Iterator[pa.Table]:
-        """Each pending slot once, as its key and texts. `by_source` brings a source's rows together."""
-        pending = pending.copy()
+    def units(self, model: Model, pending: np.ndarray, unit_bytes: int) -> Iterator[pa.Table]:
+        """Each pending pair once, as its key and its fields."""
+        pairs, pending = self.pairs[model.fields], pending.copy()
         carried: list[pa.Table] = []
-        for batch, slots in (pair for planned in self.tasks for pair in self.batches(planned)):
+        for batch, numbers in (each for task in self.tasks for each in self.batches(task)):
+            slots = pairs.slots[numbers]
             rows = np.flatnonzero(pending[slots])
             rows = rows[np.sort(np.unique(slots[rows], return_index=True)[1])]
             if not len(rows):
                 continue
             pending[slots[rows]] = False
-            fresh = self.texts(batch).take(rows).append_column("key", keys_to_arrow(self.keys[slots[rows]]))
-            fresh = pa.concat_tables([*carried, fresh.sort_by("src_text") if by_source else fresh])
-            cost = np.cumsum(np.maximum(_read_bytes(fresh, self.fields), unit_bytes / _UNIT_ROWS))
+            fresh = model_input(batch, model.fields).take(rows)
+            fresh = fresh.append_column("key", keys_to_arrow(pairs.keys[slots[rows]]))
+            fresh = pa.concat_tables([*carried, fresh.sort_by("src_text") if model.by_source else fresh])
+            cost = np.cumsum(np.maximum(_unit_bytes(fresh.drop_columns("key")), unit_bytes / _UNIT_ROWS))
             start = 0
             for stop in np.flatnonzero(np.diff(cost // unit_bytes)) + 1:
                 yield fresh.slice(start, stop - start)
@@ -97,29 +99,18 @@ class Plan:
             carried = [fresh.slice(start)]
         yield from carried
 
-    def where(self, key: np.ndarray) -> str:
+    def where(self, model: Model, key: bytes) -> str:
         """The first row with this key."""
-        row = int(np.argmax(self.slots == self.keys.searchsorted(key)))
-        planned = next(planned for planned in self.tasks if row < planned.rows.stop)
-        task, row = planned.task, row - planned.rows.start
-        return task.input.where(row if task.rows is None else int(np.flatnonzero(task.rows)[row]))
-
-    def _checked_batches(self, task: Task) -> Iterator[pa.Table]:
-        start = 0
-        wanted = Wanted((*self.fields, *(task.keep or ())), everything=task.keep is None)
-        for batch in task.input.batches(wanted):
-            refuse_long_segments(batch, self.fields, task.input.where, start)
-            mask = None if task.rows is None else task.rows[start : start + len(batch)]
-            start += len(batch)
-            if mask is not None and len(mask) < len(batch):
-                break
-            batch = batch if mask is None else batch.filter(mask)
-            self._text_bytes += int(_read_bytes(batch, self.fields).sum())
-            yield batch
-        if task.rows is not None and start != len(task.rows):
-            raise UserError(f"{task.input.name} changed while it was being read. Run the command again.")
+        pairs = self.pairs[model.fields]
+        row = int(np.argmax(pairs.slots == pairs.keys.searchsorted(np.frombuffer(key, KEY)[0])))
+        return next(task.where(row - rows.start) for task, rows in self.tasks.items() if row in rows)
 
 
-def _read_bytes(batch: pa.Table, fields: tuple[str, ...]) -> np.ndarray:
-    """How much of each row the model reads, with a little for its special tokens."""
-    return np.sum([np.minimum(byte_lengths(batch[name]), _READ_BYTES) + 8 for name in fields], axis=0)
+def _read_bytes(texts: pa.Table) -> np.ndarray:
+    """How much of each row a model reads, with a little for its special tokens."""
+    return np.sum([np.minimum(byte_lengths(column), _READ_BYTES) + 8 for column in texts.columns], axis=0)
+
+
+def _unit_bytes(texts: pa.Table) -> np.ndarray:
+    """The same, but so that a unit of very long texts still fits in memory."""
+    return np.maximum(_read_bytes(texts), np.sum([byte_lengths(column) for column in texts.columns], axis=0) // 4)

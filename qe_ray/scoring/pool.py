@@ -1,7 +1,7 @@
-"""The Ray Data pipeline: one task feeds units from the driver's disk to a pool of actors.
+"""The Ray Data pipeline: a feed of units, then a pool of actors.
 
-A unit travels as one row of bytes, so that Ray neither splits nor merges units, and workers need
-no shared disk and no credentials.
+Each row of the dataset is one pickled message, so that Ray neither splits nor merges units. The actors
+turn a `Unit` into its outcome, and pass any other message on to the driver.
 """
 
 from __future__ import annotations
@@ -9,110 +9,150 @@ from __future__ import annotations
 import logging
 import os
 import pickle
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Generator, Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import ray
 import ray.data
 
+from qe_ray.devices import use_threads
 from qe_ray.errors import UserError
-from qe_ray.models.recipe import Recipe
-from qe_ray.options import ScoreOptions
+from qe_ray.models.files import file_digest
+from qe_ray.models.protocol import Model
+from qe_ray.options import JobOptions
 from qe_ray.scoring.coordinator import Coordinator, History, on_this_node
+from qe_ray.scoring.parts import Parts
 from qe_ray.scoring.placement import Pool
-from qe_ray.scoring.units import Outcome, UnitScorer
-from qe_ray.tables.spool import Spool, from_bytes
+from qe_ray.scoring.units import BrokenEngineError, Outcome, UnitScorer
+from qe_ray.tables.spool import Spool, from_bytes, read_blobs
 
 _CRASHES_BEFORE_ROW_BY_ROW = 2
 _UNEXPLAINED_CRASHES, _CULPRITS = 4, 8  # in one unit, before the job gives up
 _LOADING_SECONDS = 1800
 
 
+@dataclass(frozen=True)
+class Unit:
+    """Some pairs to score. With `parts`, the actor saves their results there, and the driver gets only counts."""
+
+    id: Hashable
+    rows: bytes
+    parts: Parts | None = None
+
+
+def message(content: object) -> pa.Table:
+    return pa.table({"message": [pickle.dumps(content)]})
+
+
 class UnitActor:
-    def __init__(self, recipe: Recipe, coordinator: Any, skip_errors: bool) -> None:
-        self.recipe, self.coordinator, self.skip_errors = recipe, coordinator, skip_errors
+    """Scores units with one model, and narrows down a unit that keeps killing its actor."""
+
+    def __init__(
+        self, model: Model, digests: Mapping[str, str], coordinator: Any, threads: int, skip_errors: bool
+    ) -> None:
+        use_threads(threads)
+        self.model, self.digests, self.coordinator, self.skip_errors = model, digests, coordinator, skip_errors
         self.scorer: UnitScorer | None = None  # loaded within a unit, where a crash is counted
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        result: Outcome | UserError
+        unit = pickle.loads(batch["message"][0].as_py())
+        if not isinstance(unit, Unit):
+            return batch
         try:
-            result = self._score(batch["number"][0].as_py(), from_bytes(batch["unit"][0].as_py()))
+            outcome = self._score(unit)
+            if unit.parts and len(outcome.scored):
+                unit.parts.save(outcome.scored)
+                outcome = replace(outcome, scored=outcome.scored.schema.empty_table())
+        except BrokenEngineError as error:
+            # A CUDA error sticks to its process. Ray starts a new one, and gives it the unit again.
+            ray.get(self.coordinator.broke_down.remote(unit.id, str(error)))
+            os._exit(1)
         except UserError as error:
-            result = error
-        return pa.table({"result": [pickle.dumps(result)]})
+            return message(error)
+        return message((unit.id, outcome))
 
-    def _score(self, number: int, unit: pa.Table) -> Outcome:
-        history = ray.get(self.coordinator.begin.remote(number, ray.get_runtime_context().get_node_id()))
+    def _score(self, unit: Unit) -> Outcome:
+        history = ray.get(self.coordinator.begin.remote(unit.id, ray.get_runtime_context().get_node_id()))
         if history.crashes - len(history.culprits) >= _UNEXPLAINED_CRASHES or len(history.culprits) > _CULPRITS:
             raise UserError(
-                f"Actors died {history.crashes} times on one batch, and no few rows are to blame; most often "
-                "the machine is out of memory. Try fewer --actors, or --precision bf16. Finished work is kept."
+                history.breakdown
+                or f"Actors died {history.crashes} times on one batch, and no particular row causes it. Most often "
+                "the machine is out of memory: try fewer --actors, or --precision bf16. Finished work is kept."
             )
         if self.scorer is None:
-            recipe = replace(self.recipe, checkpoint=on_this_node(self.recipe.checkpoint, self.coordinator))
-            self.scorer = UnitScorer(recipe, f"actor {os.getpid()}")
+            self.scorer = UnitScorer(on_this_node(self.model, self.digests, self.coordinator), f"actor {os.getpid()}")
         if history.crashes < _CRASHES_BEFORE_ROW_BY_ROW:
-            return self.scorer.score(unit)
-        return self._score_row_by_row(self.scorer, number, unit, history)
+            return self.scorer.score(from_bytes(unit.rows))
+        return self._score_row_by_row(self.scorer, unit, history)
 
-    def _score_row_by_row(self, scorer: UnitScorer, number: int, unit: pa.Table, history: History) -> Outcome:
-        outcome = scorer.outcome()
+    def _score_row_by_row(self, scorer: UnitScorer, unit: Unit, history: History) -> Outcome:
+        scorer.check_engine()
+        rows, outcome = from_bytes(unit.rows), scorer.outcome()
         for row in history.culprits:
-            outcome.failed[unit["key"][row].as_py()] = "it kills the actor that scores it"
+            outcome.failed[rows["key"][row].as_py()] = "it kills the actor that scores it"
         if outcome.failed and not self.skip_errors:
             return outcome
-        for row in range(len(unit)):
+        for row in range(len(rows)):
             if row not in history.culprits:
-                ray.get(self.coordinator.at_row.remote(number, row))
-                scorer.score(unit.slice(row, 1), outcome)
-        ray.get(self.coordinator.at_row.remote(number, None))
+                ray.get(self.coordinator.at_row.remote(unit.id, row))
+                scorer.score(rows.slice(row, 1), outcome)
+        ray.get(self.coordinator.at_row.remote(unit.id, None))
         return outcome
 
 
-def score_on_ray(units: Spool, recipe: Recipe, pool: Pool, options: ScoreOptions) -> Iterator[Outcome]:
-    """In no particular order."""
-    here: dict[str, Any] = {
-        "num_cpus": 0,
-        "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()},
-    }
-    files = {name: path.resolve() for name, path in recipe.checkpoint.files.items()}
-    coordinator: Any = ray.remote(**here)(Coordinator).remote(files)
+def feed_from_driver(units: Spool) -> ray.data.Dataset:
+    """One task reads the units from the driver's disk, so that workers need no shared disk and no credentials."""
+    path, sizes = Path(units.file.name), units.sizes
 
     def feed(_: Any) -> Iterator[pa.Table]:
-        for number, blob in enumerate(units.blobs()):
-            yield pa.table({"number": [number], "unit": [blob]})
+        with path.open("rb") as file:
+            for number, rows in enumerate(read_blobs(file, sizes)):
+                yield message(Unit(number, rows))
 
-    dataset = ray.data.from_items([0], override_num_blocks=1)
-    context = dataset.context  # this dataset's own copy
-    context.target_max_block_size = 1  # a block for each unit
+    return ray.data.from_items([0], override_num_blocks=1).map_batches(feed, batch_size=None, **_beside_driver())  # type: ignore[arg-type]
+
+
+def score_on_ray(
+    feed: ray.data.Dataset, model: Model, pool: Pool, most_actors: int, options: JobOptions
+) -> Generator[Any]:
+    """Each unit's id with its outcome, and the feed's other messages, in no particular order."""
+    files = {name: path.resolve() for name, path in model.files.items()}
+    digests = {name: file_digest(path) for name, path in files.items()}
+    coordinator: Any = ray.remote(**_beside_driver())(Coordinator).remote(files)
+    context = feed.context  # this dataset's own copy
+    context.target_max_block_size = 1  # a block for each message
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = options.gpu_wait + _LOADING_SECONDS
-    actors = min(pool.actors, len(units))
-    strategy = ray.data.ActorPoolStrategy(
-        min_size=actors, max_size=len(units) if pool.grows else actors, max_tasks_in_flight_per_actor=2
-    )
-    scored = dataset.map_batches(feed, batch_size=None, **here).map_batches(  # type: ignore[arg-type]
+    actors = min(pool.actors, most_actors)
+    scored = feed.map_batches(
         UnitActor,
-        fn_constructor_args=(recipe, coordinator, options.on_error == "skip"),
-        compute=strategy,
+        fn_constructor_args=(model, digests, coordinator, pool.threads, options.on_error == "skip"),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=actors, max_size=most_actors if pool.grows else actors, max_tasks_in_flight_per_actor=2
+        ),
         batch_size=1,
         batch_format="pyarrow",
         num_cpus=pool.threads,
-        num_gpus=int(recipe.device == "cuda"),
+        num_gpus=int(model.device == "cuda"),
     )
     logger = logging.getLogger("ray.data")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
         for batch in scored.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for result in map(pickle.loads, pa.table(batch)["result"].to_pylist()):
-                if isinstance(result, UserError):
-                    raise result
-                yield result
+            for content in map(pickle.loads, pa.table(batch)["message"].to_pylist()):
+                if isinstance(content, UserError):
+                    raise content
+                yield content
     except ray.exceptions.RayError as error:
-        raise UserError(f"Ray ended the job. Finished work is kept: run the command again.\n{error}") from error
+        raise UserError(f"Ray ended the job, for the reason below. Finished work is kept.\n{error}") from error
     finally:
         logger.setLevel(level)
         ray.kill(coordinator)
+
+
+def _beside_driver() -> dict[str, Any]:
+    return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}

@@ -11,29 +11,41 @@ import pyarrow as pa
 
 from qe_ray.devices import device_name
 from qe_ray.errors import UserError
-from qe_ray.models.protocol import Prediction, Texts
-from qe_ray.models.recipe import Recipe
-from qe_ray.scoring.results import result_schema
+from qe_ray.models.protocol import Model, Prediction, Rows
+from qe_ray.scoring.parts import result_schema
 
 _FAILURES_IN_UNIT = 32  # past this, the fault is not in the rows
+_PLAIN_ROW = {"src_text": "Good morning.", "tgt_text": "Guten Morgen.", "ref_text": "Guten Morgen!"}
+_PLAIN_ROW |= {"src_lang": "en", "tgt_lang": "de"}
+
+
+class BrokenEngineError(UserError):
+    """The engine fails on a row that is known to be good, so the fault lies in the model or its device."""
 
 
 @dataclass
 class Outcome:
+    """What became of one unit."""
+
     scored: pa.Table
     failed: dict[bytes, str] = field(default_factory=dict)  # key -> why
     actor: str = ""
     device: str = ""
+    pairs: int = 0  # that were scored
     tokens: int = 0
     seconds: float = 0.0
 
 
 class UnitScorer:
-    def __init__(self, recipe: Recipe, name: str) -> None:
-        self.engine = recipe.load()
-        self.schema = result_schema(recipe.checkpoint.settings)
+    """A loaded model that turns units into outcomes."""
+
+    def __init__(self, model: Model, name: str) -> None:
+        self.model, self.engine, self.schema = model, model.load(), result_schema(model)
         self.name = f"{name} on {socket.gethostname()}"
-        self.device = device_name(recipe.device) if isinstance(recipe.engine, str) else "a custom engine"
+        self.device = device_name(model.device)
+        self._good_row: Rows | None = None
+        if _PLAIN_ROW.keys() >= set(model.fields):
+            self._good_row = {name: [_PLAIN_ROW[name]] for name in model.fields}
         self._counted_until = time.perf_counter()
 
     def outcome(self) -> Outcome:
@@ -46,32 +58,65 @@ class UnitScorer:
         while waiting:
             rows = waiting.pop()
             try:
-                found = self.engine.predict(Texts(*(c.to_pylist() for c in rows.drop_columns("key").columns)))
+                prediction = self.engine.predict(rows.drop_columns("key").to_pydict())
+            except UserError:
+                raise
             except Exception as error:
-                reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+                self.check_engine()
                 if len(rows) > 1:
                     waiting += [rows.slice(len(rows) // 2), rows.slice(0, len(rows) // 2)]
                 elif len(outcome.failed) < _FAILURES_IN_UNIT:
-                    outcome.failed[rows["key"][0].as_py()] = f"the engine raised {reason}"
+                    outcome.failed[rows["key"][0].as_py()] = f"the model raised {_described(error)}"
                 else:
-                    raise UserError(f"The engine fails on row after row, in {self.name}: {reason}") from error
+                    raise UserError(f"The model fails on row after row, in {self.name}: {_described(error)}") from error
             else:
-                self._record(rows, found, outcome)
+                self._record(rows, prediction, outcome)
         now = time.perf_counter()
         outcome.seconds += now - self._counted_until  # the wait for this unit too
         self._counted_until = now
         return outcome
 
-    def _record(self, rows: pa.Table, found: Prediction, outcome: Outcome) -> None:
-        finite = np.isfinite(found.scores)
+    def check_engine(self) -> None:
+        """A row is at fault only if the engine still scores a good one. A server's engine checks for itself."""
+        if self._good_row is None or self.model.concurrency:
+            return
+        try:
+            if np.isfinite(self.engine.predict(self._good_row).scores).all():
+                return
+            problem = "its score is not finite (in half precision, try --precision fp32)"
+        except Exception as error:
+            problem = _described(error)
+        raise BrokenEngineError(
+            f"{self.model.name} fails even on a row that is known to be good, in {self.name} ({self.device}): "
+            f"{problem}. The fault lies in the model or the device, not in your rows. Finished work is kept."
+        )
+
+    def _record(self, rows: pa.Table, prediction: Prediction, outcome: Outcome) -> None:
+        scored = prediction_table(self.model, prediction, rows["key"])
+        finite = np.isfinite(prediction.scores)
+        if finite.any():
+            self._good_row = rows.drop_columns("key").slice(finite.argmax(), 1).to_pydict()
+        if not finite.all():
+            self.check_engine()
         for key in rows["key"].filter(~finite).to_pylist():
             outcome.failed[key] = "its score is not finite (in half precision, try --precision fp32)"
-        scored = prediction_table(found, self.schema, rows["key"]).filter(finite)
-        outcome.scored = pa.concat_tables([outcome.scored, scored])
-        outcome.tokens += found.tokens
+        outcome.scored = pa.concat_tables([outcome.scored, scored.filter(finite)])
+        outcome.pairs += int(finite.sum())
+        outcome.tokens += prediction.tokens
 
 
-def prediction_table(found: Prediction, schema: pa.Schema, keys: pa.Array) -> pa.Table:
-    return pa.table(
-        {"key": keys, "qe_score": found.scores, "truncated": found.truncated, **found.extras}, schema=schema
-    )
+def prediction_table(model: Model, prediction: Prediction, keys: pa.Array) -> pa.Table:
+    schema = result_schema(model)
+    try:
+        columns = {"key": keys, "qe_score": prediction.scores, "truncated": prediction.truncated, **prediction.extras}
+        return pa.table(columns, schema=schema)
+    except (pa.ArrowException, AttributeError, KeyError) as error:
+        raise UserError(
+            f"{model.name} must return a qe_ray.Prediction with one score for each row, and a value for each row "
+            f"in each of its details ({_described(error)})."
+        ) from error
+
+
+def _described(error: Exception) -> str:
+    first_line = str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"

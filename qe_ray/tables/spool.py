@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 
@@ -25,34 +26,44 @@ def from_bytes(blob: bytes) -> pa.Table:
     return pa.ipc.open_stream(blob).read_all()
 
 
+def read_blobs(file: IO[bytes], sizes: Sequence[int]) -> Iterator[bytes]:
+    position = 0
+    for size in sizes:
+        file.seek(position)
+        yield file.read(size)
+        position += size
+
+
 class Spool:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """Batches in a temporary file, which lies in `folder`."""
+
+    def __init__(self, file: IO[bytes], folder: Path) -> None:
+        self.file, self._folder = file, folder
         self.schema = pa.schema([])  # one that every batch conforms to
-        self._sizes: list[int] = []
+        self.sizes: list[int] = []
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self.sizes)
 
     def append(self, table: pa.Table) -> None:
         self.schema = common_schema([self.schema, table.schema])
-        with writing(self.path), self.path.open("ab") as file:
-            self._sizes.append(file.write(to_bytes(table)))
-
-    def blobs(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            yield from map(file.read, self._sizes)
+        with writing(self._folder):
+            self.sizes.append(self.file.write(to_bytes(table)))
+            self.file.flush()
 
     def __iter__(self) -> Iterator[pa.Table]:
-        return (conform(from_bytes(blob), self.schema) for blob in self.blobs())
+        return (conform(from_bytes(blob), self.schema) for blob in read_blobs(self.file, self.sizes))
 
 
 @contextmanager
 def spool_beside(target: Location | None) -> Iterator[Spool]:
-    """The system's temporary folder is often small or in memory, so it is the second choice."""
+    """The system's temporary folder is often small or in memory, so it is the second choice.
+
+    The file has no name, so not even a killed process leaves it behind.
+    """
     parent = Path(target.path).parent if target and target.is_local else Path(tempfile.gettempdir())
     with writing(parent):
         parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=".qe-ray-", dir=parent)
-    with folder:
-        yield Spool(Path(folder.name) / "rows")
+        file = tempfile.TemporaryFile(dir=parent)  # noqa: SIM115
+    with file:
+        yield Spool(file, parent)

@@ -23,7 +23,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
 import qe_ray
 from tests.helpers import Checksum, corpus, wait_for
 
-model, folder = sys.argv[1], Path(sys.argv[2])
+folder = Path(sys.argv[1])
 memory = {"object_store_memory": 100 << 20}
 config = {
     "cluster_name": "test",
@@ -74,8 +74,8 @@ head = subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.D
 try:
     wait_for(listening)
     logging.basicConfig(level=logging.INFO)
-    engine = Checksum(0.6, folder / "calls")
-    qe_ray.score(corpus(8000), folder / "out", model=model, engine=engine, address="127.0.0.1:6379", gpu_wait=120)
+    engine = Checksum(0.6, folder / "calls", device="cuda")
+    qe_ray.score(corpus(8000), folder / "out", model=engine, address="127.0.0.1:6379", gpu_wait=120)
 finally:
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -33,12 +33,12 @@ def test_cluster_file_is_valid_current_and_closed(monkeypatch):
     assert "HF_TOKEN" not in str(config)
 
 
-def test_cluster_that_starts_without_a_gpu_scales_up(model, tmp_path):
+def test_cluster_that_starts_without_a_gpu_scales_up(tmp_path):
     """Ray's real autoscaler with its provider of local nodes, whose fixed port needs a network of its own."""
-    command = [*isolated_or_skip(), sys.executable, "-m", "tests.cluster.autoscaled_job", model, tmp_path]
+    command = [*isolated_or_skip(), sys.executable, "-m", "tests.cluster.autoscaled_job", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=400, check=False)
     assert done.returncode == 0, done.stderr[-3000:]
     assert "for a free GPU on the cluster" in done.stderr
-    assert "(cuda, fp16)" in done.stderr
+    assert "(cuda, native)" in done.stderr
     assert_scored_whole(pq.read_table(tmp_path / "out" / "scores.parquet"), corpus(8000))
     assert len({node for _, node, _ in Checksum(log=tmp_path / "calls").calls()}) == 2

@@ -48,17 +48,15 @@ def add_gpu(cluster):
 
 def test_every_actor_works_and_files_need_only_the_driver(cluster, model, tmp_path, monkeypatch):
     nodes = {add_gpu(cluster).node_id for _ in range(3)}
-    engine, table = Checksum(0.3, tmp_path / "calls"), corpus(48_044)
+    engine, table = Checksum(0.3, tmp_path / "calls", device="cuda"), corpus(48_044)
     pq.write_table(table, tmp_path / "in.parquet")
     (tmp_path / "model").symlink_to(model)
     monkeypatch.chdir(tmp_path)
     here = Path("/proc/self/cwd")  # another folder in every other process
-    found = qe_ray.score(
-        here / "in.parquet", here / "out", model=here / "model", engine=engine, address=cluster.address
-    )
+    engine.files = {"checkpoints/model.ckpt": here / "model/checkpoints/model.ckpt"}
+    found = qe_ray.score(here / "in.parquet", here / "out", model=engine, address=cluster.address)
     assert_scored_whole(found, table)
     assert {node for _, node, _ in engine.calls()} == nodes
-    assert b'"precision": "fp16"' in found.schema.metadata[b"qe_ray"]
     (shipped,) = Path(os.environ["XDG_CACHE_HOME"]).glob("qe-ray/models/*/checkpoints/model.ckpt")
     assert shipped.read_bytes() == (model / "checkpoints" / "model.ckpt").read_bytes()
 
@@ -66,19 +64,19 @@ def test_every_actor_works_and_files_need_only_the_driver(cluster, model, tmp_pa
 def test_cluster_without_gpu_is_waited_for_then_given_up_on(cluster, model, tmp_path, caplog):
     caplog.set_level("INFO", "qe_ray")
     cluster.add_node(num_cpus=2, **SMALL)
-    engine = Checksum(log=tmp_path / "calls")
+    engine = Checksum(log=tmp_path / "calls", device="cuda")
     with pytest.raises(UserError, match="Gave up after 1 s without a free GPU"):
-        qe_ray.score(corpus(10), model=model, engine=engine, address=cluster.address, gpu_wait=1)
+        qe_ray.score(corpus(10), model=engine, address=cluster.address, gpu_wait=1)
     assert "Waiting up to 1 s for a free GPU" in caplog.text
     assert not engine.calls()
 
 
 def test_lost_nodes_cost_no_row_and_count_as_no_crash(cluster, model, tmp_path):
     """One node of two goes, then every worker, three times, while one unit is in flight on each."""
-    engine, table = Checksum(0.25, tmp_path / "calls"), corpus(8000)
+    engine, table = Checksum(0.25, tmp_path / "calls", device="cuda"), corpus(8000)
     nodes = [add_gpu(cluster), add_gpu(cluster)]
     with ThreadPoolExecutor() as pool:
-        job = pool.submit(qe_ray.score, table, model=model, engine=engine, address=cluster.address)
+        job = pool.submit(qe_ray.score, table, model=engine, address=cluster.address)
         for replace in (False, True, True, True):
             doomed = nodes.pop()
             wait_for(lambda node=doomed: any(call[1] == node.node_id for call in engine.calls()) or job.done())

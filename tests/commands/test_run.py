@@ -15,10 +15,15 @@ import qe_ray
 from benchmarks.stand_ins import build_plain
 from qe_ray import MismatchError, UserError
 from qe_ray.models.comet import published
-from qe_ray.models.comet.checkpoint import open_checkpoint
-from qe_ray.options import OPEN_MODEL
+from qe_ray.models.registry import open_model
+from qe_ray.options import OPEN_MODEL, ModelOptions
 from qe_ray.tables.columns import with_columns
-from tests.helpers import Checksum, isolated_or_skip
+from tests.helpers import Checksum, Length, isolated_or_skip
+
+
+@pytest.fixture
+def rated(rated):
+    return rated.drop_columns("qe_score")
 
 
 @pytest.fixture
@@ -48,12 +53,39 @@ def test_run_writes_everything_and_agrees_with_the_single_commands(model, splits
     record = json.loads((tmp_path / "run.json").read_text())
     (actor,) = record["actors"]
     assert actor["tokens_per_second"] > actor["pairs_per_second"] > 0
-    assert (record["format"], record["counts"]["rows"], actor["pairs"]) == (1, 240, record["counts"]["distinct_pairs"])
+    assert (record["format"], record["counts"]["rows"], actor["pairs"]) == (2, 240, record["counts"]["distinct_pairs"])
+
+
+def test_several_models_are_combined_and_the_first_is_submitted(model, splits, tmp_path):
+    result = qe_ray.run(**splits, model={"length": Length(), "kiwi": model}, output=tmp_path)
+    lengths = pq.read_table(tmp_path / "test.parquet")["length"].to_numpy()
+    np.testing.assert_array_equal(result.submission["contrastive-raw"], -100 * lengths)  # lower is better
+    assert [metric.column for metric in result.calibration.metrics] == list(result.record["signatures"])
+    assert (tmp_path / "submission" / "contrastive-combined-partition.en-zh.txt").exists()
+
+
+def test_repeated_splits_add_up_and_are_read_once(cli, model, rated, tmp_path):
+    for code in ("de", "zh"):
+        pq.write_table(rated.filter(pc.field("tgt_lang") == code)[:40], tmp_path / f"{code}.parquet")
+    tables = [
+        word
+        for split in ("--train", "--test")
+        for code in ("de", "zh")
+        for word in (split, tmp_path / f"{code}.parquet")
+    ]
+    code, _, errors = cli("run", *tables, "--model", "tests.helpers:Checksum", "-o", tmp_path / "out")
+    assert (code, errors.count("de.parquet: 40 rows")) == (0, 2)
+    assert {"primary.en-de.txt", "primary.en-zh.txt"} <= listing(tmp_path / "out" / "submission")
+
+
+def test_the_model_is_checked_before_a_table_is_read(tmp_path):
+    with pytest.raises(UserError, match="no model at"):
+        qe_ray.run(train=tmp_path / "absent.csv", model=tmp_path / "absent", output=tmp_path)
 
 
 def test_training_rows_in_other_languages_are_not_scored(model, rated, counted, tmp_path):
     german = rated.filter(pc.field("tgt_lang") == "de")
-    result = qe_ray.run(train=rated, test=german, model=model, engine=counted, output=tmp_path / "out")
+    result = qe_ray.run(train=rated, test=german, model=counted, output=tmp_path / "out")
     assert sum(rows for *_, rows in counted.calls()) == len(german)
     assert list(result.calibration.languages) == ["de"]
     assert result.record["inputs"]["train"]["skipped"] == len(german)
@@ -65,7 +97,10 @@ def test_training_rows_in_other_languages_are_not_scored(model, rated, counted, 
         (lambda rows: {"test": with_columns(rows, {"tgt_lang": ["fr"] * len(rows)})}, "no human scores for .* fr"),
         (lambda rows: {"test": rows.drop_columns("tgt_text")}, "no column tgt_text"),
         (lambda rows: {"dev": rows.drop_columns("score")}, "no column score"),
-        (lambda rows: {"dev": rows[:1]}, "nothing to rank"),
+        (lambda rows: {"train": rows[:1]}, "nothing to rank"),
+        (lambda rows: {"test": with_columns(rows, {"src_text": [None] * len(rows)})}, "src_text is empty in 480 of"),
+        (lambda rows: {"test": with_columns(rows, {"flags": ["mine"] * len(rows)})}, "would overwrite: flags"),
+        (lambda rows: {"lower_is_better": "absent"}, "names absent"),
         (lambda rows: {"test": with_columns(rows[:2], {"src_text": ["", "x" * 1_000_001]})}, "row 2: src_text is over"),
         (lambda rows: {"test": rows, "calibration": "paper", "train": None}, "paper's widths are for"),
         (lambda rows: {"primary": "best"}, "unknown"),
@@ -73,13 +108,13 @@ def test_training_rows_in_other_languages_are_not_scored(model, rated, counted, 
 )
 def test_bad_input_is_refused_before_scoring(model, rated, counted, tmp_path, spoil, message):
     with pytest.raises(UserError, match=message):
-        qe_ray.run(**{"train": rated} | spoil(rated), model=model, engine=counted, output=tmp_path / "out")
+        qe_ray.run(**{"train": rated} | spoil(rated), model=counted, output=tmp_path / "out")
     assert not counted.calls()
 
 
 def test_calibration_of_another_model_or_scale_is_refused_early(model, other_model, rated, counted, tmp_path):
     fitted = qe_ray.run(train=rated, model=other_model, output=tmp_path / "first").calibration
-    job = {"test": rated, "model": model, "engine": counted, "output": tmp_path / "out"}
+    job = {"test": rated, "model": counted, "output": tmp_path / "out"}
     with pytest.raises(UserError, match="fitted to another model"):
         qe_ray.run(calibration=fitted, **job)
     assert not counted.calls()
@@ -101,7 +136,7 @@ def test_rerun_leaves_no_stale_file_and_keeps_the_users(model, splits, tmp_path)
 
 
 def test_failed_rerun_leaves_no_submission_to_send_by_mistake(model, rated, tmp_path):
-    job = {"train": rated, "model": model, "engine": Checksum(), "output": tmp_path}
+    job = {"train": rated, "model": Checksum(), "output": tmp_path}
     qe_ray.run(test=rated, **job)
     with pytest.raises(UserError, match="row 2 cannot be scored"):
         qe_ray.run(test=with_columns(rated[:2], {"tgt_text": ["fine", "NAN"]}), **job)
@@ -115,7 +150,7 @@ def test_input_is_never_overwritten(model, rated, tmp_path):
     with pytest.raises(UserError, match="is an input"):
         qe_ray.run(train=tmp_path / "train.parquet", model=model, output=tmp_path / "link")
     with pytest.raises(UserError, match="is an input"):
-        qe_ray.rerank(tmp_path / "train.parquet", tmp_path / "train.parquet")
+        qe_ray.rerank(tmp_path / "train.parquet", tmp_path / "train.parquet", metric="score")
     assert pq.read_table(tmp_path / "train.parquet") == rated
 
 
@@ -123,7 +158,7 @@ def test_copy_of_cometkiwi_22_is_known_by_its_scores(model, rated, tmp_path, mon
     says = qe_ray.Scorer(model, device="cpu").score([published.SOURCE] * 3, list(published.SCORES))
     monkeypatch.setattr(published, "SCORES", dict(zip(published.SCORES, says, strict=True)))
     copy = shutil.copytree(model, tmp_path / "copy")
-    result = qe_ray.run(calibration="paper", test=rated, model=copy, output=tmp_path / "out")
+    result = qe_ray.run(calibration="paper", test=rated.drop_columns("score"), model=copy, output=tmp_path / "out")
     assert result.calibration.languages["de"].epsilon == 3.497
     assert "contrastive-shared" not in result.submission.column_names
 
@@ -175,7 +210,7 @@ def test_demo_runs_on_ray_and_keeps_to_loopback(tmp_path):
     if not shutil.which("strace") and not os.environ.get("CI"):
         pytest.skip("needs strace")
     isolated = isolated_or_skip()
-    open_checkpoint(OPEN_MODEL)  # into the cache
+    open_model(OPEN_MODEL, ModelOptions())  # into the cache
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "AWS_"))}
     trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto", "-o", tmp_path / "trace"]
     done = subprocess.run(

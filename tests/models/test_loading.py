@@ -14,10 +14,15 @@ import yaml
 
 from benchmarks.stand_ins import build_plain, write_encoder
 from qe_ray import Scorer, UserError
-from qe_ray.models.comet.checkpoint import open_checkpoint
+from qe_ray.models.registry import open_model
+from qe_ray.options import ModelOptions
 from tests.helpers import qe_ray_process
 
 PAIR = (["A house.", "A tree."], ["Ein Haus.", "Ein Baum."])
+
+
+def open_checkpoint(place):
+    return open_model(place, ModelOptions()).checkpoint
 
 
 @pytest.fixture
@@ -99,7 +104,7 @@ def test_released_settings_are_implemented(shared_data, copy, small_encoder):
     released = yaml.safe_load((shared_data / "wmt22-cometkiwi-da.hparams.yaml").read_text())
     released |= {"pretrained_model": str(small_encoder), "hidden_sizes": [96, 32]}
     edit(copy, lambda saved: saved.update(hyper_parameters=released))
-    settings = Scorer(copy).recipe.checkpoint.settings
+    settings = Scorer(copy).inner.checkpoint.settings
     assert (settings.mix, settings.pool, settings.span_layer) == ("softmax", "cls", None)
 
 

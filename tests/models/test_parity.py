@@ -124,25 +124,3 @@ def test_mbr_utilities_match_all_pairs(comet, built, dev_rows):
     np.testing.assert_allclose(found.ravel(), oracle(comet, built("comet-da"), texts).scores, rtol=0, atol=1e-5)
     once = engine.tokeniser.sides([source, *candidates]).values()
     assert engine.network.encoder.tokens_seen == sum(len(side.ids) for side in once)
-
-
-def test_open_model_matches_transformers(comet, pairs):
-    import torch
-    from transformers import AutoModel, PreTrainedTokenizerFast
-
-    from qe_ray.options import OPEN_MODEL
-
-    scorer = Scorer(OPEN_MODEL, device="cpu")
-    folder = scorer.recipe.checkpoint.tokenizer_path.parent
-    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), pad_token="<pad>")
-    bert = AutoModel.from_pretrained(folder)
-
-    @torch.no_grad()
-    def embed(texts):
-        batch = tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt")
-        mask = batch["attention_mask"][..., None]
-        return (bert(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)
-
-    texts = columns(pairs[:20], False)
-    expected = torch.cosine_similarity(*map(embed, texts)).numpy()
-    np.testing.assert_allclose(scorer.score(*texts), expected, rtol=0, atol=1e-5)

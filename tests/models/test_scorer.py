@@ -54,7 +54,7 @@ def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, 
     """torch's meta device refuses a host tensor, and any read of a value."""
     from qe_ray.models.comet.network import Network
 
-    checkpoint = Scorer(build_plain(tmp_path, small_encoder, family)).recipe.checkpoint
+    checkpoint = Scorer(build_plain(tmp_path, small_encoder, family)).inner.checkpoint
     on_meta = kernels.Kernels("cpu", "fp16")
     on_meta.device, on_meta.product_dtype, on_meta.attend = torch.device("meta"), torch.half, kernels.attend_flash
     on_meta.onednn = on_meta.tiled = False

@@ -13,20 +13,20 @@ import pytest
 
 import qe_ray
 from qe_ray import UserError
-from qe_ray.scoring.runtime import private_ray
+from qe_ray.scoring.ray_internals import private_ray
 from tests.helpers import Checksum, assert_scored_whole, corpus, running, wait_for
 
 DRIVER = """
 import sys, pathlib, qe_ray
 from tests.helpers import Checksum, corpus
-model, folder = sys.argv[1], pathlib.Path(sys.argv[2])
-qe_ray.score(corpus(4000), folder / "out", model=model, device="cpu", actors=2, engine=Checksum(1, folder / "calls"))
+folder = pathlib.Path(sys.argv[1])
+qe_ray.score(corpus(4000), folder / "out", actors=2, model=Checksum(1, folder / "calls"))
 """
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_killed_driver_leaves_nothing_behind_and_resumes(model, tmp_path, ending):
-    with subprocess.Popen([sys.executable, "-c", DRIVER, model, tmp_path], stderr=subprocess.DEVNULL) as driver:
+    with subprocess.Popen([sys.executable, "-c", DRIVER, tmp_path], stderr=subprocess.DEVNULL) as driver:
         wait_for(lambda: list(tmp_path.glob("out/parts/*/part-*")))
         children = psutil.Process(driver.pid).children(recursive=True)
         driver.send_signal(ending)
@@ -34,9 +34,7 @@ def test_killed_driver_leaves_nothing_behind_and_resumes(model, tmp_path, ending
     assert not (tmp_path / "out" / "scores.parquet").exists()
     finished = sum(len(pq.read_table(part)) for part in tmp_path.glob("out/parts/*/part-*"))
     engine = Checksum(log=tmp_path / "resumed")
-    assert_scored_whole(
-        qe_ray.score(corpus(4000), tmp_path / "out", model=model, device="cpu", engine=engine), corpus(4000)
-    )
+    assert_scored_whole(qe_ray.score(corpus(4000), tmp_path / "out", model=engine), corpus(4000))
     assert 0 < sum(rows for *_, rows in engine.calls()) == 3600 - finished
     wait_for(lambda: not running(children), 20)
 
@@ -65,7 +63,7 @@ class TestOnCallersRay:
     def test_killed_actor_costs_no_row(self, model, tmp_path):
         engine, table = Checksum(0.3, tmp_path / "calls"), corpus(4000)
         with ThreadPoolExecutor() as pool:
-            job = pool.submit(qe_ray.score, table, model=model, device="cpu", engine=engine, actors=2)
+            job = pool.submit(qe_ray.score, table, model=engine, actors=2)
             wait_for(lambda: len(engine.calls()) >= 3 or job.done())
             os.kill(engine.calls()[-1][0], signal.SIGKILL)
             assert_scored_whole(job.result(), table)
@@ -73,11 +71,11 @@ class TestOnCallersRay:
 
     def test_row_that_kills_its_actor_is_named(self, model):
         with pytest.raises(UserError, match="row 18 cannot be scored: it kills the actor"):
-            qe_ray.score(corpus(30, CRASH=17), model=model, device="cpu", engine=Checksum(), actors=1)
+            qe_ray.score(corpus(30, CRASH=17), model=Checksum(), actors=1)
 
     def test_row_that_kills_its_actor_can_be_skipped(self, model):
         table = corpus(30, CRASH=17)
-        found = qe_ray.score(table, model=model, device="cpu", engine=Checksum(), actors=1, on_error="skip")
+        found = qe_ray.score(table, model=Checksum(), actors=1, on_error="skip")
         assert found["qe_score"].null_count == 1
         assert_scored_whole(found.filter(np.arange(30) != 17), table.filter(np.arange(30) != 17))
 

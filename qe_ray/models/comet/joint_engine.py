@@ -12,8 +12,9 @@ from qe_ray.engine.packing import Batch
 from qe_ray.models.comet.network import Network
 from qe_ray.models.comet.settings import XCOMET
 from qe_ray.models.comet.spans import Span, decode_spans, mqm_score
-from qe_ray.models.comet.tokens import JointRow, Tokeniser, one_ahead
-from qe_ray.models.protocol import Prediction, Texts
+from qe_ray.models.comet.tokens import CometTokeniser, JointRow
+from qe_ray.models.protocol import Prediction, Rows, in_chunks
+from qe_ray.models.tokens import one_ahead
 
 _CHUNK_ROWS = 1024
 
@@ -24,16 +25,16 @@ _MQM_SHARE = 0.22
 
 
 class JointEngine:
-    def __init__(self, network: Network, tokeniser: Tokeniser) -> None:
+    def __init__(self, tokeniser: CometTokeniser, network: Network) -> None:
         self.network, self.tokeniser = network, tokeniser
 
     @torch.inference_mode()
-    def predict(self, texts: Texts) -> Prediction:
-        chunks = [texts.rows(at, at + _CHUNK_ROWS) for at in range(0, len(texts.sources), _CHUNK_ROWS)]
+    def predict(self, rows: Rows) -> Prediction:
+        chunks = in_chunks(rows, _CHUNK_ROWS)
         prepared = one_ahead(self.tokeniser.joint_rows, chunks)
         return Prediction.join([self._predict(*chunk) for chunk in zip(chunks, prepared, strict=True)])
 
-    def _predict(self, texts: Texts, rows: list[JointRow]) -> Prediction:
+    def _predict(self, texts: Rows, rows: list[JointRow]) -> Prediction:
         sequences = [sequence for row in rows for sequence in row.sequences]
         batches = self.network.encoder.map(sequences, self._forward)
         order = np.concatenate([indices for indices, _ in batches])
@@ -44,7 +45,7 @@ class JointEngine:
         if self.network.span_head:
             packed = torch.cat([result[1] for _, result in batches if result[1] is not None]).cpu().numpy()
             pieces = np.split(packed, np.cumsum([len(sequences[index]) for index in order])[:-1])
-            spans = self._spans(texts.translations, rows, [pieces[at] for at in np.argsort(order)])
+            spans = self._spans(texts["tgt_text"], rows, [pieces[at] for at in np.argsort(order)])
             prediction.extras["error_spans"] = spans
             if self.network.settings.family == XCOMET:
                 mqm = prediction.extras["mqm_score"] = [mqm_score(found) for found in spans]

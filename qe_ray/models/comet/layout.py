@@ -5,8 +5,9 @@ from __future__ import annotations
 from itertools import pairwise
 
 from qe_ray.engine.layout import Shapes, affine_shapes, encoder_shapes
-from qe_ray.models.comet.settings import COSINE, REFERENCELESS, REGRESSION, Settings
+from qe_ray.models.comet.settings import REFERENCELESS, REGRESSION, Settings
 
+ENCODER_PREFIX = "encoder.model."
 MIX_GAMMA = "layerwise_attention.gamma"
 SPAN_HEAD = "hidden2tag"
 
@@ -21,9 +22,7 @@ def head_names(settings: Settings) -> list[str]:
 
 def weight_shapes(settings: Settings, token_types: int) -> Shapes:
     encoder = encoder_shapes(settings.encoder, token_types)
-    shapes = {settings.encoder_prefix + name: shape for name, shape in encoder.items()}
-    if settings.family == COSINE:
-        return shapes
+    shapes = {ENCODER_PREFIX + name: shape for name, shape in encoder.items()}
     hidden = settings.encoder.hidden
     if settings.layer == "mix":
         shapes |= dict.fromkeys([MIX_GAMMA, *mix_names(settings)], (1,))

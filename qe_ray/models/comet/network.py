@@ -13,8 +13,8 @@ from qe_ray.engine.encoder import Encoder
 from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.weights import Weights
-from qe_ray.models.comet.layout import MIX_GAMMA, SPAN_HEAD, head_names, mix_names
-from qe_ray.models.comet.settings import COSINE, Settings
+from qe_ray.models.comet.layout import ENCODER_PREFIX, MIX_GAMMA, SPAN_HEAD, head_names, mix_names
+from qe_ray.models.comet.settings import Settings
 
 _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     "Tanh": torch.tanh,
@@ -38,8 +38,8 @@ class Network:
         self.shares = _layer_shares(settings, weights)
         self.normalise = settings.layer == "mix" and settings.mix_norm
         self.depth = max([*self.shares, settings.span_layer or 0])
-        self.encoder = Encoder(settings.encoder, weights, settings.encoder_prefix, kernels, self.depth, batch_tokens)
-        self.head = [] if settings.family == COSINE else [affine(name) for name in head_names(settings)]
+        self.encoder = Encoder(settings.encoder, weights, ENCODER_PREFIX, kernels, self.depth, batch_tokens)
+        self.head = [affine(name) for name in head_names(settings)]
         self.span_head = affine(SPAN_HEAD) if settings.span_labels else None
 
     def encode(self, batch: Batch) -> Encoded:
@@ -62,9 +62,19 @@ class Network:
         assert mixed is not None
         if pool_first:
             return Encoded(mixed, spans)
-        if settings.family != COSINE:  # COMET zeroes a literal <pad> in the text, yet counts it
-            mixed *= (batch.ids != settings.encoder.pad_id)[:, None]
+        mixed *= (batch.ids != settings.encoder.pad_id)[:, None]  # COMET zeroes a literal <pad>, yet counts it
         return Encoded(batch.means(mixed), spans)
+
+    def embed(self, batch: Batch) -> Tensor:
+        return self.encode(batch).sentences
+
+    def compare(self, source: Tensor, translation: Tensor, reference: Tensor | None = None) -> Tensor:
+        """The regression models' head, on the embeddings of texts that were encoded apart."""
+        against_source = [translation * source, (translation - source).abs()]
+        middle = [source]
+        if reference is not None:
+            middle = [reference, translation * reference, (translation - reference).abs()]
+        return self.estimate(torch.cat([translation, *middle, *against_source], dim=1))
 
     def estimate(self, features: Tensor) -> Tensor:
         for layer in self.head[:-1]:

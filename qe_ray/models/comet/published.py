@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cache
-from pathlib import Path
-
 import numpy as np
 
-from qe_ray.errors import UserError
+from qe_ray.models.comet.model import CometModel
 from qe_ray.models.comet.settings import UNIFIED
-from qe_ray.models.protocol import Engine, Texts
-from qe_ray.models.recipe import Recipe
-from qe_ray.options import COMETKIWI_22
-from qe_ray.signature import Signature
+from qe_ray.models.protocol import Engine, Model, Wrapper
+from qe_ray.options import COMETKIWI_22, ModelOptions
 
 # From the test suite of mbrs (github.com/naist-nlp/mbrs).
 SOURCE = "これはテストです"
@@ -25,22 +20,20 @@ def is_named_cometkiwi_22(name: str) -> bool:
 
 
 def distance_from_published(engine: Engine) -> float:
-    found = engine.predict(Texts([SOURCE] * len(SCORES), list(SCORES))).scores
+    found = engine.predict({"src_text": [SOURCE] * len(SCORES), "tgt_text": list(SCORES)}).scores
     return float(np.abs(found - list(SCORES.values())).max())
 
 
-@cache
-def is_cometkiwi_22(signature: Signature) -> bool:
-    """A copy on disk is asked for the published scores, so it must still be where it was."""
-    if is_named_cometkiwi_22(signature.model):
+def is_cometkiwi_22(model: Model) -> bool:
+    """A copy on disk is loaded, and asked for the published scores."""
+    if isinstance(model, Wrapper) and model.identity == model.inner.identity:
+        return is_cometkiwi_22(model.inner)
+    if not isinstance(model, CometModel):
+        return False
+    if is_named_cometkiwi_22(model.name):
         return True
-    if not Path(signature.model).exists():
+    settings = model.checkpoint.settings
+    if settings.family != UNIFIED or settings.encoder.pre_norm or settings.needs_reference:
         return False
-    try:
-        recipe = Recipe.checked(signature.model, "fast", "cpu", "fp32", False, None)
-    except UserError:
-        return False
-    settings = recipe.checkpoint.settings
-    if recipe.checkpoint.identity != signature.identity or settings.family != UNIFIED or settings.encoder.pre_norm:
-        return False
-    return not settings.needs_reference and distance_from_published(recipe.load()) <= TOLERANCE["fp32"]
+    exact = CometModel(model.checkpoint, ModelOptions(device="cpu", precision="fp32"))
+    return distance_from_published(exact.load()) <= TOLERANCE["fp32"]

@@ -11,7 +11,6 @@ from qe_ray.errors import UserError
 UNIFIED, XCOMET = "unified_metric", "xcomet_metric"
 REFERENCELESS, REGRESSION = "referenceless_regression_metric", "regression_metric"
 RANKING = "ranking_metric"
-COSINE = "embedding_cosine"
 
 ACTIVATIONS = ("Tanh", "Sigmoid")
 
@@ -108,16 +107,11 @@ class Settings:
     def needs_reference(self) -> bool:
         return self.family in (REGRESSION, RANKING) or "src" not in self.segments
 
-    @property
-    def encoder_prefix(self) -> str:
-        return "" if self.family == COSINE else "encoder.model."
-
     def check_fast_engine(self, name: str) -> None:
         layers = range(self.encoder.layers + 1)
-        cosine = self.family == COSINE
         implemented: dict[str, tuple[Any, tuple[Any, ...]]] = {
-            "class_identifier": (self.family, (UNIFIED, XCOMET, REFERENCELESS, REGRESSION, COSINE)),
-            "encoder_model": (self.encoder.kind, ("bert",) if cosine else ("XLM-RoBERTa", "XLM-RoBERTa-XL")),
+            "class_identifier": (self.family, (UNIFIED, XCOMET, REFERENCELESS, REGRESSION)),
+            "encoder_model": (self.encoder.kind, ("XLM-RoBERTa", "XLM-RoBERTa-XL")),
             "hidden_act": (self.encoder.activation, ("gelu",)),
             "position_embedding_type": (self.encoder.position_kind, ("absolute",)),
             "layer": (self.layer, ("mix", *layers)),
@@ -130,5 +124,6 @@ class Settings:
         }
         for setting, (value, known) in implemented.items():
             if value not in known:
-                way_out = "Choose another model." if cosine else "Run it with --engine comet."
-                raise UserError(f"{name} has {setting}: {value}, which the fast engine lacks. {way_out}")
+                raise UserError(
+                    f"{name} has {setting}: {value}, which the fast engine lacks. Run it with --engine comet."
+                )

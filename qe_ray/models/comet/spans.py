@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
-Span = dict[str, Any]
+
+class Span(TypedDict):
+    """An error in a translation. The offsets count characters."""
+
+    start: int
+    end: int
+    text: str
+    severity: str
+    confidence: float
+
 
 _PENALTY = {"minor": 1, "major": 5, "critical": 10}
 _WORST = 25

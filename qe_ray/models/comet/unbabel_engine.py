@@ -15,8 +15,10 @@ from qe_ray.engine.kernels import DTYPES
 from qe_ray.models.comet.checkpoint import Checkpoint
 from qe_ray.models.comet.settings import XCOMET
 from qe_ray.models.comet.spans import span
-from qe_ray.models.comet.tokens import Tokeniser
-from qe_ray.models.protocol import Prediction, Texts
+from qe_ray.models.comet.tokens import CometTokeniser
+from qe_ray.models.protocol import Prediction, Rows
+
+_SAMPLE_KEYS = {"src_text": "src", "tgt_text": "mt", "ref_text": "ref"}
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def quiet_lightning() -> Iterator[None]:
 class CometEngine:
     def __init__(self, checkpoint: Checkpoint, device: str, precision: str) -> None:
         """Builds COMET's class itself: its own loader unpickles freely and overlooks missing weights."""
-        self.settings, self.tokeniser = checkpoint.settings, Tokeniser(checkpoint)
+        self.settings, self.tokeniser = checkpoint.settings, CometTokeniser(checkpoint)
         self.gpus, self.batch_size = int(device == "cuda"), 16
         with quiet_lightning():
             from comet.models import str2model
@@ -50,10 +52,8 @@ class CometEngine:
             for name in parameters.keys() & weights.tensors.keys():
                 parameters[name].copy_(weights[name])
 
-    def predict(self, texts: Texts) -> Prediction:
-        columns = {key: column for key, column in zip(("src", "mt", "ref"), texts, strict=True) if column}
-        if not columns:
-            return Prediction.join([])
+    def predict(self, texts: Rows) -> Prediction:
+        columns = {theirs: texts[ours] for ours, theirs in _SAMPLE_KEYS.items() if ours in texts}
         samples = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         output = self._run(samples)
         if self.settings.joint:
@@ -68,7 +68,7 @@ class CometEngine:
         if self.settings.span_labels:
             prediction.extras["error_spans"] = [
                 [span(text, s["start"], s["end"], s["severity"], s["confidence"]) for s in found]
-                for text, found in zip(texts.translations, output["metadata"]["error_spans"], strict=True)
+                for text, found in zip(texts["tgt_text"], output["metadata"]["error_spans"], strict=True)
             ]
         if self.settings.family == XCOMET:
             prediction.extras["mqm_score"] = list(output["metadata"]["mqm_scores"])

@@ -1,0 +1,67 @@
+"""How a model's name finds its family. A family is a module with a function `open_model`."""
+
+from __future__ import annotations
+
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+
+from qe_ray.errors import UserError
+from qe_ray.models.files import Folder, MissingFileError, Repository, repository
+from qe_ray.models.protocol import Model
+from qe_ray.options import ModelOptions
+
+ModelLike = str | os.PathLike[str] | Model
+
+# These families take the name itself.
+_BY_NAME = {
+    r"(?i:bleu|chrf)": "sacrebleu",
+    r"[\w.]+:[\w.]+": "custom",
+    r".*\.ckpt": "comet.model",
+}
+# These take a folder or a Hub repository, which the first of these files marks as theirs.
+_BY_FILE = {
+    "hparams.yaml": "comet.model",
+    "modules.json": "sentence",
+}
+
+
+def open_model(model: ModelLike, options: ModelOptions) -> Model:
+    """Finds the model's files, and refuses all that can be refused without loading it."""
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise UserError(f"{model!r} is no model. Pass a name, a path, or an instance of a subclass of qe_ray.Model.")
+    name = os.fspath(model)
+    for pattern, family in _BY_NAME.items():
+        if re.fullmatch(pattern, name):
+            return _open_with(family, name, options)
+    if Path(name).expanduser().is_file():
+        raise UserError(f"{name} is no model. Give --model a Hub id, a model's folder or a .ckpt file.")
+    repo = repository(name)
+    if isinstance(repo, Folder) and (repo.path / "model").is_dir() and not any(map(repo.has, _BY_FILE)):
+        repo = Folder(repo.path / "model")  # as `qe-ray fetch` leaves it
+    return _open_with(_family_of(repo), repo, options)
+
+
+def _open_with(family: str, place: str | Repository, options: ModelOptions) -> Model:
+    model: Model = import_module(f"qe_ray.models.{family}").open_model(place, options)
+    return model
+
+
+def _family_of(repo: Repository) -> str:
+    for marker, family in _BY_FILE.items():
+        if repo.has(marker):
+            return family
+    if isinstance(repo, Folder):
+        return "comet.model"  # whose checkpoint can describe itself
+    refusals = []
+    for marker, family in _BY_FILE.items():
+        try:
+            repo.get(marker)
+        except MissingFileError as refusal:
+            refusals.append(refusal)
+        else:
+            return family
+    raise refusals[0]

@@ -1,0 +1,60 @@
+"""Texts to token sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from tokenizers import Tokenizer
+
+from qe_ray.errors import UserError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Side(NamedTuple):
+    """One text, with its special tokens."""
+
+    ids: list[int]
+    truncated: bool
+    offsets: list[tuple[int, int]] | None
+
+
+class Tokeniser:
+    """A tokenizer.json that cuts each text to `limit` tokens, and keeps its closing special token."""
+
+    def __init__(self, path: Path, limit: int) -> None:
+        self.limit = limit
+        try:
+            self._tokenizer = Tokenizer.from_file(str(path))
+        except Exception as error:  # it raises a bare Exception
+            raise UserError(f"{path} is damaged ({error}). Download it again.") from error
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+
+    def sides(self, texts: Iterable[str], offsets: bool = False) -> dict[str, Side]:
+        """Each distinct text, tokenised once."""
+        distinct = list(dict.fromkeys(texts))
+        encode = self._tokenizer.encode_batch if offsets else self._tokenizer.encode_batch_fast
+        limit = self.limit
+
+        def cut(values: list[T]) -> list[T]:
+            return values if len(values) <= limit else values[: limit - 1] + values[-1:]
+
+        return {
+            text: Side(cut(encoding.ids), len(encoding) > limit, cut(encoding.offsets) if offsets else None)
+            for text, encoding in zip(distinct, encode(distinct), strict=True)
+        }
+
+
+def one_ahead(prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
+    """Prepares the next chunk in a thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        upcoming = None
+        for index, chunk in enumerate(chunks):
+            ready = upcoming.result() if upcoming else prepare(chunk)
+            upcoming = pool.submit(prepare, chunks[index + 1]) if index + 1 < len(chunks) else None
+            yield ready

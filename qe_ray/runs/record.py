@@ -1,0 +1,38 @@
+"""run.json: what ran, on what, and for how long."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import qe_ray
+from qe_ray.models.protocol import Model
+from qe_ray.runs.splits import Splits
+from qe_ray.scoring.summary import JobSummary
+from qe_ray.stopwatch import Stopwatch
+
+FORMAT = 2
+
+
+def run_record(
+    models: Mapping[str, Model], settings: dict[str, Any], splits: Splits, summary: JobSummary, stopwatch: Stopwatch
+) -> dict[str, Any]:
+    first = next(iter(models.values()))
+    resolved = {"model": first.name, "engine": first.engine_name, "device": first.device}
+    packages = ["torch", "ray", "numba", "numpy", "pyarrow", "tokenizers"]
+    if any(model.engine_name == "comet" for model in models.values()):
+        packages.append("unbabel-comet")
+    return {
+        "format": FORMAT,
+        "signature": asdict(first.signature),
+        "signatures": {metric: asdict(model.signature) for metric, model in models.items()},
+        "settings": settings | resolved | {"precision": first.precision, "use_reference": first.signature.reference},
+        "versions": {"qe-ray": qe_ray.__version__, "python": platform.python_version()}
+        | {name: version(name) for name in packages},
+        "inputs": splits.described(),
+        **summary.described(),
+        "seconds": stopwatch.seconds,
+    }

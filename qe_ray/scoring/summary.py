@@ -1,0 +1,72 @@
+"""What a job did, for people and for run.json."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from qe_ray.console import say
+from qe_ray.errors import UserError
+from qe_ray.formatting import counted
+from qe_ray.scoring.assemble import FlagCounts
+from qe_ray.scoring.units import Outcome
+
+_NAMED_ROWS, _NAMED_SYSTEMS = 5, 30
+
+
+@dataclass
+class JobSummary:
+    """Counts of pairs are summed over the job's models."""
+
+    rows: int = 0
+    distinct_pairs: int = 0
+    reused_pairs: int = 0
+    scored_pairs: int = 0
+    flags: FlagCounts = field(default_factory=Counter)
+    actors: dict[tuple[str, str, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def count(self, metric: str, outcome: Outcome) -> None:
+        work: dict[str, Any] = {"pairs": outcome.pairs, "tokens": outcome.tokens, "seconds": outcome.seconds}
+        self.actors[outcome.actor, outcome.device, metric].update(work)
+
+    def described(self) -> dict[str, Any]:
+        counts = {name: value for name, value in vars(self).items() if isinstance(value, int)}
+        actors = [
+            {"name": name, "device": device, "metric": metric, **work}
+            | {f"{unit}_per_second": work[unit] / max(work["seconds"], 1e-9) for unit in ("pairs", "tokens")}
+            for (name, device, metric), work in self.actors.items()
+        ]
+        return {"counts": counts | {"flags": self._flag_totals()}, "actors": actors}
+
+    def say_flags(self) -> None:
+        if not self.flags:
+            return
+        say(f"Flagged rows: {_listed(self._flag_totals())}")
+        by_system: dict[str, dict[str, int]] = defaultdict(dict)
+        for (system, flag), rows in self.flags.most_common():
+            if system:
+                by_system[system][flag] = rows
+        for system, flags in list(by_system.items())[:_NAMED_SYSTEMS]:
+            say(f"  {system}: {_listed(flags)}")
+        if len(by_system) > _NAMED_SYSTEMS:
+            say(f"  and rows of {counted(len(by_system) - _NAMED_SYSTEMS, 'more system')}")
+
+    def _flag_totals(self) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        for (_, flag), rows in self.flags.items():
+            totals[flag] += rows
+        return totals
+
+
+def _listed(flags: Mapping[str, int]) -> str:
+    return ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flags.items()))
+
+
+def unscorable(failed: Mapping[bytes, str], where: Callable[[bytes], str]) -> UserError:
+    sentences = [f"{where(key)} cannot be scored: {why}." for key, why in list(failed.items())[:_NAMED_ROWS]]
+    if len(failed) > _NAMED_ROWS:
+        sentences.append(f"{counted(len(failed) - _NAMED_ROWS, 'more row')} cannot be scored either.")
+    sentences.append("Finished work is kept. Correct or remove such rows, or pass --on-error skip to `qe-ray score`.")
+    return UserError(" ".join(sentences))
