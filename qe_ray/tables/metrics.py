@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.signature import Signature
-from qe_ray.tables.columns import TEXT, Wanted, Where, fold, missing_column
+from qe_ray.tables.columns import Wanted, Where, fold, missing_column
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.numbers import to_numbers
-from qe_ray.tables.readers.lines import read_lines
+from qe_ray.tables.score_files import read_scores, refuse_gaps
 
 DEFAULT_METRIC = "qe_score"
 
@@ -137,7 +137,7 @@ def resolve_metrics(metrics: MetricLike, table: pa.Table, table_input: Input, al
                 f"Two metrics are named {metric.name}. Give one another name with -m NAME=FILE or NAME=COLUMN."
             )
         if not allow_null:
-            _refuse_gaps(metric.values, metric.name, table_input.where)
+            refuse_gaps(metric.values, metric.name, table_input.where)
     return resolved
 
 
@@ -155,7 +155,7 @@ def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -
     if named_file := _file_named(spec):
         given_name, file = named_file
         return Metric(
-            given_name or name or file.name.partition(".")[0], _read_scores(file, table, table_input), file=file
+            given_name or name or file.name.partition(".")[0], read_scores(file, table, table_input), file=file
         )
     raise _no_such_metric(_readings(os.fspath(spec))[-1][1], table, table_input)
 
@@ -192,33 +192,9 @@ def _no_such_metric(place: str, table: pa.Table, table_input: Input) -> UserErro
         return UserError(f"{place} does not exist, and is no column of {table_input.name}. Check the name after -m.")
     way_out = "Score it with `qe-ray score` first, or name" if place == DEFAULT_METRIC else "Name"
     return missing_column(
-        table_input.name, place, table_input.found, f"{way_out} a column or a file of scores with -m."
+        table_input.name, place, table_input.column_names, f"{way_out} a column or a file of scores with -m."
     )
 
 
 def _floats(column: pa.ChunkedArray, name: str, where: Where) -> np.ndarray:
     return np.asarray(to_numbers(column, name, where))
-
-
-def _read_scores(file: Location, table: pa.Table, table_input: Input) -> np.ndarray:
-    def where(index: int) -> str:
-        return f"{file}, line {index + 1}"
-
-    lines = list(read_lines(file, table_input.options.encoding))
-    while lines and lines[-1].isspace():
-        lines.pop()
-    values = _floats(pa.chunked_array([pa.array(lines, TEXT)]), "the score", where)
-    _refuse_gaps(values, "number", where)
-    if len(values) != len(table):
-        raise UserError(
-            f"{file} ends at line {len(values)}, but {table_input.name} has {counted(len(table), 'row')}. "
-            "It needs one score for each row, in the same order."
-        )
-    return values
-
-
-def _refuse_gaps(values: np.ndarray, name: str, where: Where) -> None:
-    if (gaps := np.isnan(values)).any():
-        raise UserError(
-            f"{where(int(gaps.argmax()))} has no {name} (it is empty or NaN). Score that row, or remove it."
-        )
