@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +20,18 @@ from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import Names
-from qe_ray.tables.writers import deliver, table_target
+from qe_ray.tables.writers import OutputLike, deliver, table_target
+
+_TEXTS = ("src_text", "tgt_text")
 
 
 def mbr(
-    table: TableLike,
-    output: PathLike | None = None,
+    table: TableLike = None,
+    output: OutputLike | None = None,
     *,
+    sources: PathLike | None = None,
+    translations: PathLike | Sequence[PathLike] | None = None,
+    num_samples: int | None = None,
     model: str | os.PathLike[str] = MBR_MODEL,
     device: str = "auto",
     precision: str | None = None,
@@ -39,17 +44,23 @@ def mbr(
 ) -> pa.Table:
     """Each source's candidate of minimum Bayes risk, with its `mbr_score`.
 
+    In place of a table, `sources` and `translations` may name plain text files: an n-best list, a file for each
+    system, or one with `num_samples` lines for each source.
+
     `allow` is as for `rerank`. `lower_is_better` can name the human `score`, by which the picks are judged.
     """
     allowed = allowed_flags(allow)
-    table_input, texts = (
-        Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang)),
-        ("src_text", "tgt_text"),
-    )
+    reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
+    if table is not None and sources is None and translations is None and num_samples is None:
+        table_input = Input.of(table, reading)
+    elif table is None and sources and translations:
+        table_input = Input.of_plain_text(sources, translations, None, reading, num_samples=num_samples)
+    else:
+        raise UserError("Give either tables, or plain text files with both -s and -t.")
     target = table_target(output, table_input.files)
-    loaded = LoadedTable.read(table_input, None, texts, everything=True).directed(lower_is_better)
+    loaded = LoadedTable.read(table_input, None, _TEXTS, everything=True).directed(lower_is_better)
     groups = candidate_groups(loaded)
-    refuse_long_segments(loaded.table, texts, table_input.where)
+    refuse_long_segments(loaded.table, _TEXTS, table_input.where)
     recipe = Recipe.checked(model, "fast", local_device(device), precision, False, None)
     if recipe.checkpoint.settings.family != REGRESSION:
         raise UserError(

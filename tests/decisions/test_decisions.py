@@ -48,7 +48,7 @@ def test_rerank_reports_human_scores(cli, rated, rated_file, tmp_path):
     assert f"en-de: mean human score {picks:.2f} for 120 picks, {best:.2f} for the best" in errors
 
 
-def test_mbr_averages_over_the_other_candidates(small_encoder, model, tmp_path):
+def test_mbr_averages_over_the_other_candidates(cli, small_encoder, model, tmp_path):
     folder = build_plain(tmp_path, small_encoder, "comet-da")
     candidates = ["ein Haus", "das Haus", "ein Haus", "eine Maus"]
     table = {"src": ["a house"] * 4 + ["alone"], "mt": [*candidates, "allein"]}
@@ -61,6 +61,15 @@ def test_mbr_averages_over_the_other_candidates(small_encoder, model, tmp_path):
     assert found["mbr_score"][0].as_py() == pytest.approx(max(expected), abs=1e-5)
     with pytest.raises(UserError, match="reference-based"):
         qe_ray.mbr(table, model=model)
+
+    (sources := tmp_path / "src.en").write_text("a house\na house\n")
+    (samples := tmp_path / "samples.de").write_text("\n".join([*candidates, "a house", "A house.", "a house", "Haus"]))
+    aligned = [tmp_path / "best.en", tmp_path / "best.de"]
+    assert cli("mbr", "-s", sources, "-t", samples, "--num_samples", 4, "--model", folder, "-o", *aligned)[0] == 0
+    assert [file.read_text() for file in aligned] == [
+        "a house\na house\n",
+        f"{candidates[np.argmax(expected)]}\nHaus\n",
+    ]
 
 
 # `partial` has only the easy source, where it is the worse of the two.
