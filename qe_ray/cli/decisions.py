@@ -9,7 +9,7 @@ from qe_ray import options
 from qe_ray.cli import compare
 from qe_ray.cli.metric_options import add_direction, add_metric, add_metrics
 from qe_ray.cli.model_options import add_device
-from qe_ray.cli.parser import FILE_HELP, Commands, Parser, add_output, add_reading
+from qe_ray.cli.parser import Commands, Parser, add_reading, add_table_output
 from qe_ray.formatting import text_table
 
 
@@ -17,7 +17,7 @@ def add_commands(commands: Commands) -> None:
     compare.add_commands(commands)
 
     parser = commands.add(rerank, "keep the best-scored candidate of each source")
-    add_output(parser, "FILE", FILE_HELP)
+    add_table_output(parser)
     add_metrics(parser)
     parser.add_argument(
         "--calibration", metavar="C", help="pick by the combination of metrics in this calibration.json"
@@ -26,8 +26,13 @@ def add_commands(commands: Commands) -> None:
     _add_allow(parser)
     add_reading(parser)
 
-    parser = commands.add(mbr, "keep each source's candidate of minimum Bayes risk")
-    add_output(parser, "FILE", FILE_HELP)
+    parser = commands.add(mbr, "keep each source's candidate of minimum Bayes risk", tables="*")
+    parser.add_argument("-s", "--sources", metavar="FILE", help="in place of TABLE: the sources, one a line")
+    parser.add_argument(
+        "-t", "--translations", nargs="+", metavar="FILE", help="samples, an n-best list, or a file for each system"
+    )
+    parser.add_argument("--num_samples", "--num-samples", type=int, metavar="N", help="lines of -t for each source")
+    add_table_output(parser)
     parser.add_argument("--model", help=f"a Hub id, a folder or a .ckpt; default: {options.MBR_MODEL}")
     add_device(parser)
     _add_allow(parser)
@@ -35,13 +40,18 @@ def add_commands(commands: Commands) -> None:
     add_reading(parser)
 
     parser = commands.add(filter, "keep the good rows of a corpus")
-    add_output(parser, "FILE", FILE_HELP)
+    add_table_output(parser)
     parser.add_argument("--min-score", type=float, metavar="X", help="keep rows that score at least this")
     parser.add_argument("--max-score", type=float, metavar="X", help="the same, for a metric where lower is better")
     parser.add_argument(
         "--top", type=float, metavar="SHARE", help="keep this share of each language pair, such as 0.25"
     )
     parser.add_argument("--unique", nargs=0, const=True, help="drop the repeats of a source and its translation")
+    parser.add_argument(
+        "--format",
+        metavar="ENDING",
+        help="if the input and -o are folders: such as tsv or jsonl.gz; default: the input's",
+    )
     add_metric(parser)
     add_direction(parser)
     _add_allow(parser)
@@ -56,8 +66,8 @@ def rerank(**arguments: Any) -> None:
     qe_ray.rerank(**arguments)
 
 
-def mbr(**arguments: Any) -> None:
-    qe_ray.mbr(**arguments)
+def mbr(table: list[str] | None = None, **arguments: Any) -> None:
+    qe_ray.mbr(table or None, **arguments)
 
 
 def filter(**arguments: Any) -> None:

@@ -12,16 +12,16 @@ from qe_ray.tables.corpus import Corpus
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.flags import allowed_flags
 from qe_ray.tables.inputs import Input, TableLike
-from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import Metric, MetricLike, Names, chosen_metric
+from qe_ray.tables.mirror import Mirror
 from qe_ray.tables.parquet import signed
 from qe_ray.tables.spool import spool_beside
-from qe_ray.tables.writers import table_target, write_table
+from qe_ray.tables.writers import OutputLike, table_target, write_table
 
 
 def filter(
     table: TableLike,
-    output: PathLike | None = None,
+    output: OutputLike | None = None,
     *,
     metric: MetricLike | None = None,
     min_score: float | None = None,
@@ -29,6 +29,7 @@ def filter(
     top: float | None = None,
     allow: Names = (),
     unique: bool = False,
+    format: str | None = None,
     lower_is_better: Names = (),
     higher_is_better: Names = (),
     columns: Mapping[str, str] | None = None,
@@ -42,20 +43,22 @@ def filter(
     `allow` names its flag, and `unique` drops the repeats of a source and its translation.
 
     With `output` the rows are streamed there instead, and the table returned counts the rows kept and those
-    dropped for each reason.
+    dropped for each reason. If `output` is a folder, it gets one file for each input file, in `format`.
     """
     rule = Rule(min_score, max_score, top, allowed_flags(allow), unique)
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
-    target = table_target(output, table_input.files)
+    mirror = Mirror.if_asked_for(output, table_input, format)
+    target = None if mirror else table_target(output, table_input.files)
+    beside = mirror.location / "notes" if mirror else target
 
     with ExitStack() as scratch:
-        # Parquet is as quick to read again as a copy would be.
+        # Parquet is as quick to read again as a copy would be, and a folder may be too large for one.
         is_parquet = bool(table_input.files) and all(file.suffix == ".parquet" for file in table_input.files)
-        copy = None if is_parquet else scratch.enter_context(spool_beside(target))
+        copy = None if mirror or is_parquet else scratch.enter_context(spool_beside(beside))
         corpus = Corpus(table_input, chosen_metric(metric, table_input), copy)
         head = corpus.head.directed(lower_is_better, higher_is_better)
-        target = table_target(output, head.files)  # a file of scores is an input too
-        sieve = Sieve(rule, rule.least_merit(head.metric), scratch.enter_context(spool_beside(target)))
+        target = None if mirror else table_target(output, head.files)  # a file of scores is an input too
+        sieve = Sieve(rule, rule.least_merit(head.metric), scratch.enter_context(spool_beside(beside)))
         refuse_reversed(head)
 
         for batch in corpus.scored_batches(head.metric):
@@ -63,7 +66,9 @@ def filter(
         _say_if_out_of_reach(rule, head.metric, sieve.best_merit)
 
         schema, kept = signed(corpus.schema, table_input.signatures), corpus.filtered(sieve.masks())
-        if target:
+        if mirror:
+            mirror.write(schema, kept, list(table_input.rows_by_file))
+        elif target:
             write_table(target, schema, (batch for _, batch in kept))
         else:
             return pa.concat_tables(batch for _, batch in kept).replace_schema_metadata(schema.metadata)

@@ -14,12 +14,12 @@ from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import MetricLike, Names, chosen_metric
-from qe_ray.tables.writers import deliver, table_target
+from qe_ray.tables.writers import OutputLike, deliver, table_target
 
 
 def rerank(
     table: TableLike,
-    output: PathLike | None = None,
+    output: OutputLike | None = None,
     *,
     metric: MetricLike | None = None,
     calibration: Calibration | PathLike | None = None,

@@ -146,7 +146,7 @@ def _pair_hashes(batch: LoadedTable, pairs: np.ndarray) -> np.ndarray:
 
     for name in ("src_text", "tgt_text"):
         if not batch.has(name):
-            raise missing_column(batch.input.name, name, batch.input.found)
+            raise missing_column(batch.input.name, name, batch.input.column_names)
     rows = pl.DataFrame(batch.table.select(["src_text", "tgt_text"])).with_columns(pair=pairs)
     return np.column_stack([rows.hash_rows(seed).to_numpy() for seed in (1, 2)])
 

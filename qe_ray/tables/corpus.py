@@ -73,7 +73,7 @@ class Corpus:
         if self._copy is None:
             return LoadedTable.read(self.input, self._metric, allow_null=True)
         names = [name for name in self._wanted.names if name in self._copy.schema.names]
-        table = concatenated([batch.select(names or [0]) for batch in self._copy])
+        table = concatenated([batch.select(names or batch.column_names[:1]) for batch in self._copy])
         return self._loaded(table, resolve_metrics(self._metric, table, self.input, allow_null=True), 0)
 
     def _changed(self) -> UserError:

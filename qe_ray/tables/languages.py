@@ -95,7 +95,7 @@ def names_in_table(languages: Collection[Language]) -> dict[Language, str]:
     spellings: dict[Language, list[Language]] = {}
     for spelled in languages:
         spellings.setdefault(spelled.variety, []).append(spelled)
-    names = {}
+    names: dict[Language, str] = {}
     for variety, alike in spellings.items():
         rivals = [other for other in spellings if other.code == variety.code and other != variety]
         names |= dict.fromkeys(alike, _variety_name(variety, alike, rivals))

@@ -27,7 +27,9 @@ _MOST_SLICES = 500
 
 def has_current_flags(table_input: Input) -> bool:
     """Whether `score` wrote the flags of all that was read so far, knowing as much as we do now."""
-    return bool(table_input.signatures) and not table_input.options.tgt_lang and not table_input.options.columns
+    is_read_as_stored = not (table_input.options.tgt_lang or table_input.options.columns)
+    knew_languages = table_input.stored_format != 1  # format 1 has no wrong_language
+    return bool(table_input.signatures) and is_read_as_stored and knew_languages
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class LoadedTable:
 
     def labels(self, column: str, blank: str | None = None) -> Labels:
         if not self.has(column):
-            raise missing_column(self.input.name, column, self.input.found)
+            raise missing_column(self.input.name, column, self.input.column_names)
         column_labels = labels(self.table[column], column, self.where, blank)
         if column == "doc_id" and any(
             name.endswith(".0") for name in column_labels.names
@@ -163,7 +165,7 @@ class LoadedTable:
     @property
     def required_sources(self) -> np.ndarray:
         if self.sources is None:
-            raise missing_column(self.input.name, "src_text", self.input.found)
+            raise missing_column(self.input.name, "src_text", self.input.column_names)
         return self.sources
 
     @cached_property

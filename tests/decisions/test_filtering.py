@@ -1,3 +1,5 @@
+import gzip
+import json
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,7 @@ from qe_ray import UserError
 from qe_ray.decisions.cutoffs import Cutoffs
 from qe_ray.signature import Signature
 from qe_ray.tables.columns import with_columns
-from qe_ray.tables.parquet import signed
+from qe_ray.tables.parquet import signed, stored_signatures
 
 SOURCE = "Our train was late again."
 ROWS = pa.Table.from_pylist(
@@ -76,6 +78,20 @@ def test_a_target_language_given_after_scoring_is_checked(tmp_path):
     assert ids(qe_ray.filter(scores, min_score=0.6, tgt_lang="German")) == ["sound"]
 
 
+def test_flags_from_before_the_language_check_are_completed(tmp_path):
+    table = with_columns(ROWS, {"flags": [[]] * len(ROWS)}).take([0, 3])
+    signature = {"model": "m", "identity": "0", "engine": "fast", "precision": "fp32", "reference": False, "version": 1}
+    metadata = {"qe_ray": json.dumps({"format": 1, "signature": signature})}
+    pq.write_table(table.replace_schema_metadata(metadata), scores := tmp_path / "scores.parquet")
+    assert ids(qe_ray.filter(scores, min_score=0.6)) == ["sound"]
+
+
+def test_two_aligned_files(cli, tmp_path):
+    aligned = [tmp_path / "clean.en", tmp_path / "clean.de"]
+    assert cli("filter", save(ROWS, tmp_path / "scores.parquet"), "--min-score", 0.6, "-o", *aligned)[0] == 0
+    assert [file.read_text("utf-8") for file in aligned] == [f"{SOURCE}\n", "Unser Zug hatte wieder Verspätung.\n"]
+
+
 def test_top_is_a_share_of_each_language_pair_in_input_order(rated):
     table = pa.concat_tables([rated] * 20)  # several batches
     scores = np.random.default_rng(0).random(len(table)) + (table["tgt_lang"].to_numpy() == "zh")
@@ -138,3 +154,56 @@ def test_it_says_when_no_row_reaches_the_threshold(cli, tmp_path, threshold, unr
     table = save(ROWS, tmp_path / "rows.parquet")  # a copy has the highest score, 0.99
     code, _, errors = cli("filter", table, "--min-score", threshold, "-o", tmp_path / "kept.parquet")
     assert (code, "No row reaches" in errors) == (0, unreached)
+
+
+@pytest.fixture
+def shards(tmp_path):
+    """As `score --per-file` leaves them. The best rows of German are all in one file."""
+
+    def shard(name, language, scores):
+        rows = {"id": [f"{name}:{score}" for score in scores], "tgt_lang": [language] * len(scores), "qe_score": scores}
+        schema = pa.schema({"id": pa.string(), "tgt_lang": pa.string(), "qe_score": pa.float64()})
+        save(pa.table(rows, schema), tmp_path / "scores" / f"{name}.parquet")
+
+    shard("a.jsonl", "de", [0.9, 0.8, 0.1])
+    shard("more/b", "deu_Latn", [0.7])
+    shard("more/none", "de", [])
+    shard("zh/b", "zh", [0.2, 0.3])
+    (tmp_path / "scores" / ".hidden.parquet").write_text("no table")
+    return tmp_path / "scores"
+
+
+def visible_files(folder):
+    return sorted(str(file.relative_to(folder)) for file in folder.rglob("[!.]*") if file.is_file())
+
+
+def test_a_folder_keeps_its_structure_and_top_spans_its_files(cli, shards, tmp_path):
+    assert cli("filter", shards, "--top", 0.5, "-o", clean := tmp_path / "clean")[0] == 0
+    assert {name: ids(pq.read_table(clean / name)) for name in visible_files(clean)} == {
+        "a.jsonl.parquet": ["a.jsonl:0.9", "a.jsonl:0.8"],
+        "more/b.parquet": [],
+        "more/none.parquet": [],
+        "zh/b.parquet": ["zh/b:0.3"],
+    }
+    assert list(stored_signatures(pq.read_schema(clean / "zh/b.parquet"), "")) == ["qe_score"]
+
+
+def test_another_format_replaces_the_earlier_output(shards, tmp_path):
+    qe_ray.filter(shards, clean := tmp_path / "clean", top=0.5)
+    qe_ray.filter(shards, clean, min_score=0.7, format="jsonl.gz")
+    assert visible_files(clean) == ["a.jsonl.gz", "more/b.jsonl.gz", "more/none.jsonl.gz", "zh/b.jsonl.gz"]
+    assert json.loads(gzip.decompress((clean / "more/b.jsonl.gz").read_bytes()))["id"] == "more/b:0.7"
+
+
+@pytest.mark.parametrize("output", ["scores", "scores/clean", "."])
+def test_output_and_input_folders_must_lie_apart(shards, tmp_path, output):
+    with pytest.raises(UserError, match="inside the other"):
+        qe_ray.filter(shards, tmp_path / output, top=0.5)
+
+
+def test_a_file_of_the_users_is_not_replaced(shards, tmp_path):
+    (tmp_path / "clean").mkdir()
+    (mine := tmp_path / "clean" / "a.tsv").write_text("mine")
+    with pytest.raises(UserError, match="not written there by qe-ray"):
+        qe_ray.filter(shards, tmp_path / "clean", top=0.5, format="tsv")
+    assert mine.read_text() == "mine"
