@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,9 +10,9 @@ from qe_ray.decisions.picking import pick
 from qe_ray.decisions.risk import expected_utilities
 from qe_ray.devices import local_device
 from qe_ray.errors import UserError
-from qe_ray.models.comet.settings import REGRESSION
-from qe_ray.models.recipe import Recipe
-from qe_ray.options import MBR_MODEL, ReadOptions
+from qe_ray.models.protocol import UtilityModel
+from qe_ray.models.registry import ModelLike, open_model
+from qe_ray.options import MBR_MODEL, ModelOptions, ReadOptions
 from qe_ray.tables.columns import refuse_long_segments, with_columns
 from qe_ray.tables.flags import allowed_flags
 from qe_ray.tables.inputs import Input, TableLike
@@ -32,8 +31,8 @@ def mbr(
     sources: PathLike | None = None,
     translations: PathLike | Sequence[PathLike] | None = None,
     num_samples: int | None = None,
-    model: str | os.PathLike[str] = MBR_MODEL,
-    device: str = "auto",
+    model: ModelLike = MBR_MODEL,
+    device: str = ModelOptions.device,
     precision: str | None = None,
     allow: Names = (),
     lower_is_better: Names = (),
@@ -61,13 +60,13 @@ def mbr(
     loaded = LoadedTable.read(table_input, None, _TEXTS, everything=True).directed(lower_is_better)
     groups = candidate_groups(loaded)
     refuse_long_segments(loaded.table, _TEXTS, table_input.where)
-    recipe = Recipe.checked(model, "fast", local_device(device), precision, False, None)
-    if recipe.checkpoint.settings.family != REGRESSION:
+    opened = open_model(model, ModelOptions(device=local_device(device), precision=precision))
+    if not isinstance(opened, UtilityModel):
         raise UserError(
             f"mbr needs a reference-based model that embeds each text by itself, such as {MBR_MODEL}. "
-            f"With {recipe.checkpoint.name}, use `qe-ray score` and `qe-ray rerank`."
+            f"With {opened.name}, use `qe-ray score` and `qe-ray rerank`."
         )
-    utilities = expected_utilities(loaded, groups, recipe.load().utilities)  # type: ignore[attr-defined]
+    utilities = expected_utilities(loaded, groups, opened.load_for_mbr().utilities)
     if not (finite := np.isfinite(utilities)).all():
         raise UserError(f"{table_input.where(int(finite.argmin()))}: its score is not finite. Try --precision fp32.")
     picks = pick(loaded, groups, utilities, allowed)

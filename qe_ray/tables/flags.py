@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -11,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qe_ray.options import choose
-from qe_ray.tables import text_flags as texts
 from qe_ray.tables.columns import TEXT, as_text, is_text
-from qe_ray.tables.text_flags import FAULTS, FLAGS
+from qe_ray.tables.text_flags import FAULTS, FLAGS, text_flags
 
 FLAG_COLUMNS = ("src_text", "tgt_text", "tgt_lang", "flags")  # what `table_flags` reads, where a table has them
 DECIDING_FLAGS = (*FAULTS, "truncated")  # `unscored` belongs to one metric, and shows in its values
@@ -25,7 +23,7 @@ def batch_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarra
     """A mask for each of `FAULTS`, from the texts. `reference` says whether the model read ref_text."""
     references = _strings(batch, "ref_text") if reference else None
     languages = _strings(batch, "tgt_lang") if "tgt_lang" in batch.column_names else None
-    return texts.text_flags(_strings(batch, "src_text"), _strings(batch, "tgt_text"), references, languages)
+    return text_flags(_strings(batch, "src_text"), _strings(batch, "tgt_text"), references, languages)
 
 
 def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.ndarray]:
@@ -59,13 +57,8 @@ def barring_flags(masks: Mapping[str, np.ndarray], allow: Collection[str]) -> di
     return barring
 
 
-def holds_our_flags(column: pa.ChunkedArray) -> bool:
-    """Whether a `flags` column is qe-ray's, also after a trip through CSV or JSONL, and not the user's own."""
-    return _stored_flags(column) is not None
-
-
 def _stored_flags(column: pa.ChunkedArray) -> dict[str, np.ndarray] | None:
-    """None unless each value is a list of our flags' names, or such a list written as text."""
+    """None for a column of the user's own. Ours holds lists of our flags, which CSV turns into text."""
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         if pa.types.is_nested(column.type.value_type):
             return None
@@ -86,20 +79,9 @@ def _strings(batch: pa.Table, name: str) -> list[str]:
     return list(pc.fill_null(as_text(batch[name]), "").to_numpy())
 
 
-def text_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray]:
-    return batch_flags(batch, reference)
-
-
 def flag_lists(masks: Mapping[str, np.ndarray]) -> pa.Array:
     """A list of flag names for each row."""
     names = list(masks)
     every_list = [[name for bit, name in enumerate(names) if bits >> bit & 1] for bits in range(1 << len(names))]
     row_bits = sum(masks[name].astype(np.int32) << bit for bit, name in enumerate(names))
     return pa.array(every_list, pa.list_(pa.string())).take(row_bits)
-
-
-def count_flags(column: pa.ChunkedArray) -> Counter[str]:
-    """How many rows have each flag. It is empty for a column that holds no lists."""
-    if not pa.types.is_nested(column.type):
-        return Counter()
-    return Counter({entry["values"]: entry["counts"] for entry in pc.list_flatten(column).value_counts().to_pylist()})

@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -186,6 +187,13 @@ def test_a_folder_keeps_its_structure_and_top_spans_its_files(cli, shards, tmp_p
         "zh/b.parquet": ["zh/b:0.3"],
     }
     assert list(stored_signatures(pq.read_schema(clean / "zh/b.parquet"), "")) == ["qe_score"]
+
+
+def test_folders_in_an_object_store(shards, tmp_path):
+    store, root = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    store.put(str(shards), f"{root}/scores", recursive=True)
+    qe_ray.filter(f"{root}/scores", f"{root}/clean", top=0.5, format="tsv")
+    assert store.cat(f"{root}/clean/zh/b.tsv") == b"id\ttgt_lang\tqe_score\nzh/b:0.3\tzh\t0.3\n"
 
 
 def test_another_format_replaces_the_earlier_output(shards, tmp_path):

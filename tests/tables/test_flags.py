@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qe_ray.tables.columns import with_columns
-from qe_ray.tables.flags import batch_flags, holds_our_flags, table_flags
+from qe_ray.tables.flags import batch_flags, table_flags
 from qe_ray.tables.text_flags import text_flags
 
 SPANISH = "Nuestro tren volvió a llegar tarde."
@@ -144,7 +144,6 @@ def test_stored_flags_are_read_back(stored):
 )
 def test_the_users_own_flags_are_not_read(column):
     table = pa.table({"flags": column, "src_text": ["Hello", "Bye"], "tgt_text": ["Hallo", "Bye"]})
-    assert not holds_our_flags(table["flags"])
     masks = table_flags(table, trust_stored=True)
     assert (masks["copy"].tolist(), masks["empty"].tolist()) == ([False, True], [False, False])
 
