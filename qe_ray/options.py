@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -16,6 +17,7 @@ OPEN_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEVICES = ("auto", "cpu", "cuda")
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 ENGINES = ("fast", "comet")
+LONG_ROWS = ("cut", "split")
 ON_ERROR = ("stop", "skip")
 QUALITY_BANDS = (0.5, 0.7, 0.8)
 VERIFIED_ROWS = 64
@@ -65,11 +67,17 @@ class ModelOptions:
     device: str = "auto"  # "cpu" or "cuda" by the time that a family sees it
     precision: str | None = None  # fp32 on a CPU, half precision on a GPU
     batch_tokens: int | None = None
+    long: str = "cut"  # what becomes of a row that is too long for the model
+    llm_url: str | None = None
+    llm_concurrency: int = 16
+    prompt: str | os.PathLike[str] | None = None  # a file that replaces an LLM judge's prompt
 
     def __post_init__(self) -> None:
         choose("engine", self.engine, ENGINES)
         choose("device", self.device, DEVICES)
         choose("precision", self.precision or "fp32", PRECISIONS)
+        choose("--long", self.long, LONG_ROWS)
+        _at_least_one("--llm-concurrency", self.llm_concurrency)
         _at_least_one("--batch-tokens", self.batch_tokens)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from qe_ray import options
 from qe_ray.cli.parser import Parser
-from qe_ray.options import JobOptions
+from qe_ray.options import JobOptions, ModelOptions
 
 
 def add_device(parser: Any) -> None:
@@ -15,7 +15,7 @@ def add_device(parser: Any) -> None:
 
 
 def add_model(parser: Any, several: bool = False) -> None:
-    about = f"a Hub id, a folder, a .ckpt or package.module:Class; default: {options.COMETKIWI_22}"
+    about = f"a Hub id, a folder, a .ckpt, chrf, bleu, mqm:NAME, da:NAME or package.module:Class; default: {options.COMETKIWI_22}"
     if several:
         parser.add_argument("--model", action="append", metavar="[NAME=]MODEL", help=f"can be repeated; {about}")
     else:
@@ -31,8 +31,21 @@ def add_scoring(parser: Parser) -> None:
     group.add_argument(
         "--batch-tokens", type=int, metavar="N", help="tokens in a batch; default: chosen for the device"
     )
+    group.add_argument(
+        "--long", choices=options.LONG_ROWS, help="split scores a row that is too long for the model in pieces"
+    )
     group.add_argument("--actors", type=int, metavar="N", help="default: one for each GPU, or for each 8 CPUs")
     group.add_argument("--address", help="a Ray cluster to join, such as auto")
     group.add_argument(
         "--gpu-wait", type=float, metavar="SECONDS", help=f"for a cluster's first GPU; default: {JobOptions.gpu_wait}"
     )
+    add_llm(parser)
+
+
+def add_llm(parser: Parser) -> None:
+    group = parser.add_argument_group("LLMs")
+    group.add_argument("--llm-url", metavar="URL", help="of an OpenAI-compatible server; there is no default")
+    group.add_argument(
+        "--llm-concurrency", type=int, metavar="N", help=f"requests in flight; default: {ModelOptions.llm_concurrency}"
+    )
+    group.add_argument("--prompt", metavar="FILE", help="replaces the built-in prompt")

@@ -61,6 +61,10 @@ def run(
     precision: str | None = None,
     engine: str = ModelOptions.engine,
     batch_tokens: int | None = None,
+    long: str = ModelOptions.long,
+    llm_url: str | None = None,
+    llm_concurrency: int = ModelOptions.llm_concurrency,
+    prompt: PathLike | None = None,
     actors: int | None = None,
     address: str | None = None,
     gpu_wait: float = JobOptions.gpu_wait,
@@ -79,7 +83,7 @@ def run(
         raise UserError("There is nothing to score. Add --dev or --test.")
     reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
     model_options, job_options = (
-        ModelOptions(engine, device, precision, batch_tokens),
+        ModelOptions(engine, device, precision, batch_tokens, long, llm_url, llm_concurrency, prompt),
         JobOptions(actors, address, gpu_wait),
     )
     fitting: dict[str, Any] = asdict(Grid(k_max, k_step)) | {"system_mean": system_mean}
@@ -134,8 +138,8 @@ def run(
                 write_json(folder.evaluation, evaluation.nested())
                 dev_evaluation = evaluation.table()
 
-        settings = asdict(model_options) | asdict(job_options) | fitting | {"primary": primary}
-        record = run_record(models, settings | {"calibration": given and given.name}, splits, summary, stopwatch)
+        settings = asdict(job_options) | fitting | {"primary": primary, "calibration": given and given.name}
+        record = run_record(models, model_options, settings, splits, summary, stopwatch)
         write_json(folder.record, record)  # last, so that a folder that has it is whole
     say(f"Wrote {os.fspath(output)}")
     return RunResult(os.fspath(output), fitted, dev_evaluation, submission, record)

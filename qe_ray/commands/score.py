@@ -35,6 +35,10 @@ def score(
     precision: str | None = None,
     engine: str = ModelOptions.engine,
     batch_tokens: int | None = None,
+    long: str = ModelOptions.long,
+    llm_url: str | None = None,
+    llm_concurrency: int = ModelOptions.llm_concurrency,
+    prompt: PathLike | None = None,
     actors: int | None = None,
     address: str | None = None,
     gpu_wait: float = JobOptions.gpu_wait,
@@ -63,7 +67,7 @@ def score(
     with tempfile.TemporaryDirectory() if output is None else nullcontext(output) as folder_name:
         folder = OutputFolder(output_location(folder_name), "score", table_input.files)
         folder.check([SCORES])
-        model_options = ModelOptions(engine, device, precision, batch_tokens)
+        model_options = ModelOptions(engine, device, precision, batch_tokens, long, llm_url, llm_concurrency, prompt)
         models = open_models(model, model_options, job_options, use_reference or references is not None)
         for each in models.values():
             if table is None and references is None and "ref_text" in each.fields:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from qe_ray.errors import UserError
 from qe_ray.models.files import Folder, MissingFileError, Repository, repository
+from qe_ray.models.long_rows import SplitLongRows
 from qe_ray.models.protocol import Model
 from qe_ray.options import ModelOptions
 
@@ -17,6 +18,7 @@ ModelLike = str | os.PathLike[str] | Model
 # These families take the name itself.
 _BY_NAME = {
     r"(?i:bleu|chrf)": "sacrebleu",
+    r"(mqm|da):.+": "llm",
     r"[\w.]+:[\w.]+": "custom",
     r".*\.ckpt": "comet.model",
 }
@@ -24,13 +26,17 @@ _BY_NAME = {
 _BY_FILE = {
     "hparams.yaml": "comet.model",
     "modules.json": "sentence",
+    "config.json": "metricx",
 }
 
 
 def open_model(model: ModelLike, options: ModelOptions) -> Model:
     """Finds the model's files, and refuses all that can be refused without loading it."""
-    if isinstance(model, Model):
-        return model
+    opened = model if isinstance(model, Model) else _open_named(model, options)
+    return SplitLongRows(opened) if options.long == "split" and not isinstance(opened, SplitLongRows) else opened
+
+
+def _open_named(model: str | os.PathLike[str], options: ModelOptions) -> Model:
     if not isinstance(model, str | os.PathLike):
         raise UserError(f"{model!r} is no model. Pass a name, a path, or an instance of a subclass of qe_ray.Model.")
     name = os.fspath(model)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import compress
@@ -33,9 +34,13 @@ class Scorer(Wrapper):
         device: str = ModelOptions.device,
         engine: str = ModelOptions.engine,
         batch_tokens: int | None = None,
+        long: str = ModelOptions.long,
+        llm_url: str | None = None,
+        llm_concurrency: int = ModelOptions.llm_concurrency,
+        prompt: str | os.PathLike[str] | None = None,
     ) -> None:
         options = ModelOptions(
-            engine=engine, device=local_device(device), precision=precision, batch_tokens=batch_tokens
+            engine, local_device(device), precision, batch_tokens, long, llm_url, llm_concurrency, prompt
         )
         super().__init__(open_model(model, options))
         self.load()

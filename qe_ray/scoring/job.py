@@ -85,7 +85,10 @@ class Job:
 
     def _in_driver(self, results: Results) -> Generator[Outcome]:
         model = results.model
-        say(f"Scoring with {described(model)} in this process")
+        if model.concurrency:
+            say(f"Sending {counted(results.pending_count, 'request')} to {model.name}, {model.concurrency} at a time")
+        else:
+            say(f"Scoring with {described(model)} in this process")
         scorer, units = UnitScorer(model, "driver"), self._units(results, local_pool(model, 1))
         if model.concurrency:
             return score_on_threads(scorer, units)
@@ -120,6 +123,8 @@ class Job:
                     advance(new + len(outcome.failed))
         finally:
             results.save()
+            if results.model.concurrency:
+                say(f"{results.model.name} used {counted(self.summary.tokens(metric), 'token')}")
 
 
 def described(model: Model) -> str:

@@ -44,7 +44,9 @@ class Results:
     def add(self, table: pa.Table) -> int:
         """Returns how many of its pairs are new."""
         self._unsaved.append(table)
-        if time.monotonic() - self._saved_at >= _SAVE_SECONDS:
+        if (
+            time.monotonic() - self._saved_at >= _SAVE_SECONDS or self.model.concurrency
+        ):  # a server's answers cost money
             self.save()
         return self._keep(table)
 

@@ -31,6 +31,9 @@ class JobSummary:
         work: dict[str, Any] = {"pairs": outcome.pairs, "tokens": outcome.tokens, "seconds": outcome.seconds}
         self.actors[outcome.actor, outcome.device, metric].update(work)
 
+    def tokens(self, metric: str) -> int:
+        return sum(work["tokens"] for (_, _, scored), work in self.actors.items() if scored == metric)
+
     def described(self) -> dict[str, Any]:
         counts = {name: value for name, value in vars(self).items() if isinstance(value, int)}
         actors = [
