@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from qe_ray.calibration.agreement import agreement
 from qe_ray.calibration.variants import SCALE
 from qe_ray.evaluation.groups import sort_within_groups
-from qe_ray.tables.labels import combined
+from qe_ray.tables.labels import combined, text_codes
 from qe_ray.tables.loaded import LoadedTable
 
 # Each kind of feature, with the columns that it reads.
@@ -58,12 +58,17 @@ def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
             features[Feature("system mean", position)] = _system_leads(quantiles, loaded)
     if "tgt_text" in columns:
         agreements = np.log(agreement(loaded.table["tgt_text"], sources) + _AGREEMENT_FLOOR)
-        lengths = _relative_lengths(loaded)
+        characters = np.asarray(pc.fill_null(pc.utf8_length(pc.utf8_trim_whitespace(loaded.table["tgt_text"])), 0))
+        lengths = _relative_lengths(characters, sources)
         features[Feature("agreement")] = agreements
         features[Feature("length")] = lengths
         features[Feature("unusual length")] = np.abs(lengths)
         if "tgt_system" in columns:
             features[Feature("system agreement")] = _system_leads(agreements, loaded)
+        # Equal translations of a source are equally good, whichever systems made them. Missing ones may differ.
+        texts = np.where(characters > 0, text_codes(loaded.table["tgt_text"]), len(loaded) + np.arange(len(loaded)))
+        wordings = combined(sources, texts)
+        features = {feature: group_means(values, wordings) for feature, values in features.items()}
     return {feature: values - group_means(values, sources) for feature, values in features.items()}
 
 
@@ -82,14 +87,13 @@ def _quantiles(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return quantiles
 
 
-def _relative_lengths(loaded: LoadedTable) -> np.ndarray:
+def _relative_lengths(characters: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The logarithm of the translation's length over the median length in its source."""
-    characters = pc.fill_null(pc.utf8_length(pc.utf8_trim_whitespace(loaded.table["tgt_text"])), 0)
-    lengths = np.log1p(np.asarray(characters))
-    order, bounds = sort_within_groups(loaded.required_sources, lengths)
+    lengths = np.log1p(characters)
+    order, bounds = sort_within_groups(sources, lengths)
     twice_the_middle = bounds[:-1] + bounds[1:] - 1
     medians = (lengths[order[twice_the_middle // 2]] + lengths[order[(twice_the_middle + 1) // 2]]) / 2
-    return np.asarray(np.clip(lengths - medians[loaded.required_sources], -_MOST_LOG_LENGTH, _MOST_LOG_LENGTH))
+    return np.asarray(np.clip(lengths - medians[sources], -_MOST_LOG_LENGTH, _MOST_LOG_LENGTH))
 
 
 def _system_leads(values: np.ndarray, loaded: LoadedTable) -> np.ndarray:
