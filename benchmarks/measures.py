@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 
 from benchmarks import organisers, reporting
 from benchmarks.timing import in_turns, process
-from qe_ray.calibration.variants import bucket
+from qe_ray.calibration.variants import Grid, bucket
 from qe_ray.evaluation.spa import complete_groups, soft_pairwise_accuracies
 from qe_ray.evaluation.tau import HumanRanks
-from qe_ray.options import Grid, ReadOptions
+from qe_ray.options import ReadOptions
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LABELLED, LoadedTable
 

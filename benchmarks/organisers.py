@@ -23,14 +23,14 @@ def grouped(rows: Sequence[dict]) -> list[list[int]]:
 
 
 def tau_b(groups: list[list[int]], human: np.ndarray, predictions: np.ndarray) -> float:
-    return float(np.nanmean([kendalltau(human[own], predictions[own]).statistic for own in groups if len(own) > 1]))
+    return float(np.nanmean([kendalltau(human[rows], predictions[rows]).statistic for rows in groups if len(rows) > 1]))
 
 
 def spa(rows: Sequence[dict], groups: list[list[int]], predictions: np.ndarray) -> float:
     from subset2evaluate.evaluate import eval_subset_spa
 
     systems = sorted({row["tgt_system"] for row in rows})
-    latest = [{rows[index]["tgt_system"]: index for index in own} for own in groups]
+    latest = [{rows[index]["tgt_system"]: index for index in group} for group in groups]
     items = [
         {"scores": {name: {"human": rows[at[name]]["score"], "metric": predictions[at[name]]} for name in systems}}
         for at in latest

@@ -69,9 +69,32 @@ def test_partition_doubles_the_papers_gain_and_keeps_spa(fitted):
 
 @pytest.mark.parametrize("name", SETS)
 def test_intervals_cover_and_beat_ignoring_the_metric(fitted, name):
-    found = quality.interval_quality(quality.read(fitted[name][0]))
+    found = quality.interval_quality(pq.read_table(fitted[name][0]))
     assert found["% covered"] == pytest.approx(90, abs=2)
     assert found["width"] < found["blind width"]
+
+
+def test_combination_triples_the_papers_gain(fitted):
+    held_out = [
+        width.training["cross_validated"] for _, each, _ in fitted.values() for width in each.languages.values()
+    ]
+    paper, ours = (
+        np.mean([gains[name]["tau_b_all_gain"] for gains in held_out]) for name in ("round", "combined-partition")
+    )
+    assert ours >= 3 * paper > 0.06
+
+
+def test_combination_on_mqm_labels(shared_data):
+    table = pq.read_table(shared_data / "wmt23_ende_mqm.parquet")
+    assert quality.gains(table, ["cometkiwi"])["combined-partition gain"] >= 7
+    six = quality.gains(table, ["cometkiwi", *table.column_names[-5:]])
+    assert six["raw"] + six["combined-partition gain"] >= 44
+
+
+def test_combination_of_close_systems_suits_systems_that_lie_far_apart(shared_data, fitted):
+    calibration = qe_ray.calibrate(shared_data / "wmt23_ende_mqm.parquet", metric="cometkiwi")
+    found = variants(fitted["iwslt23_acl_ende_gold"][0], calibration)
+    assert found["combined-partition"]["tau_b_all"] >= found["partition"]["tau_b_all"]
 
 
 def test_real_weights_give_the_published_scores(shared_data):
