@@ -18,13 +18,13 @@ def test_the_worked_example():
 
 
 @settings(max_examples=150)
-@given(st.lists(st.integers(0, 60), min_size=2, max_size=10).filter(np.ptp), st.floats(0.5, 80))
-def test_search_is_exact(values, temperature):
+@given(st.lists(st.integers(0, 60), min_size=2, max_size=10).filter(np.ptp), st.floats(0.5, 80), st.booleans())
+def test_search_is_exact(values, temperature, compiled):
     scores = np.array(values, float)
     distinct, atom = np.unique(scores, return_inverse=True)
     cuts = (cut for cut in itertools.product([0, 1], repeat=len(distinct) - 1) if any(cut))
     best = max(objective(scores, np.cumsum([0, *cut])[atom], temperature) for cut in cuts)
-    found = partition(scores, np.zeros(len(scores), int), temperature)
+    found = partition(scores, np.zeros(len(scores), int), temperature, compiled)
     assert objective(scores, found, temperature) == pytest.approx(best)
     for value in np.unique(found):
         assert value == pytest.approx(scores[found == value].mean())
@@ -36,9 +36,9 @@ def test_sources_are_independent_and_never_all_merged():
     sources, scores = generator.integers(800, size=6000), generator.normal(70, 1e-3, 6000)
     found = partition(scores, sources, 15)
     for source in range(0, 800, 40):
-        own = sources == source
-        np.testing.assert_array_equal(found[own], partition(scores[own], sources[own], 15))
-        assert len(set(found[own])) > 1 or own.sum() <= 1
+        rows = sources == source
+        np.testing.assert_array_equal(found[rows], partition(scores[rows], sources[rows], 15))
+        assert len(set(found[rows])) > 1 or rows.sum() <= 1
 
 
 def test_a_thousand_candidates_keep_their_order():

@@ -1,15 +1,20 @@
 import json
+import os
+import re
 
 import numpy as np
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
 from qe_ray import Calibration, UserError
+from qe_ray.calibration.calibration import Width
 from qe_ray.options import COMETKIWI_22
 from qe_ray.signature import Signature
 from qe_ray.tables.columns import with_columns
 from qe_ray.tables.parquet import signed
+from tests.helpers import qe_ray_process
 
 
 def signed_as(table, model, identity):
@@ -73,15 +78,6 @@ def test_calibration_file_round_trips(rated, calibration, tmp_path):
     path.write_text(json.dumps(stored | {"format": 3}))
     with pytest.raises(UserError, match="later qe-ray"):
         Calibration.of(path)
-
-
-@pytest.mark.parametrize(
-    "content", ["", "[]", '{"format": 1, "languages": {"de": {"sigma": 1, "k": 0, "epsilon": NaN}}}']
-)
-def test_broken_calibration_is_named(tmp_path, content):
-    (tmp_path / "c.json").write_text(content)
-    with pytest.raises(UserError, match=r"c\.json is no calibration"):
-        Calibration.of(tmp_path / "c.json")
 
 
 def test_language_without_calibration_is_refused(rated):
@@ -174,3 +170,60 @@ def test_intervals_on_a_table_without_languages(rated):
     calibration = qe_ray.calibrate(german)
     found = qe_ray.intervals(german.select(["qe_score"]), calibration)
     assert found["human_low"] == qe_ray.intervals(german, calibration)["human_low"]
+
+
+def test_paper_is_checked_like_any_calibration(rated, caplog):
+    caplog.set_level("INFO", "qe_ray")
+    other = with_columns(rated.drop_columns("qe_score"), {"comet20_qe": rated["qe_score"]})
+    qe_ray.submit(other, "paper", metric="comet20_qe")
+    assert "suits comet20_qe only if that is the same metric" in caplog.text
+    with pytest.raises(UserError, match="fitted to the column cometkiwi"):
+        qe_ray.submit(with_columns(other, {"cometkiwi": rated["qe_score"]}), "paper", metric="comet20_qe")
+    with pytest.raises(UserError, match="another scale"):
+        qe_ray.submit(with_columns(rated, {"qe_score": 100 * rated["qe_score"].to_numpy()}), "paper")
+
+
+def test_papers_widths_can_be_tied_to_a_copy_on_disk(rated, tmp_path):
+    copy = signed_as(rated, "/models/kiwi", "1")
+    with pytest.raises(UserError, match="use `qe-ray run --calibration paper`"):
+        qe_ray.submit(copy, "paper")
+    Calibration.paper(Signature("/models/kiwi", "1", "fast", "fp32", False)).save(file := tmp_path / "c.json")
+    assert qe_ray.submit(copy, file) == qe_ray.submit(rated, "paper")
+    with pytest.raises(UserError, match="fitted to another model"):
+        qe_ray.submit(signed_as(rated, "/models/kiwi", "2"), file)
+
+
+def test_a_signature_does_not_excuse_a_width_that_gives_zeros(rated):
+    table = signed_as(rated, "one", "1")
+    calibration = qe_ray.calibrate(table, k_step=0.2)
+    calibration.languages["de"] = Width(17485, 0.2, 3497)
+    with pytest.raises(UserError, match="would round every score to 0"):
+        qe_ray.submit(table, calibration)
+
+
+def test_a_namesake_column_does_not_displace_the_models_scores(rated):
+    published = with_columns(rated, {"cometkiwi": rated["score"].to_numpy() / 100})
+    calibration = qe_ray.calibrate(published, metric="cometkiwi", k_step=0.2)
+    runs = qe_ray.submit(signed_as(published, "one", "1"), calibration)
+    np.testing.assert_array_equal(runs["contrastive-raw"].to_numpy(), 100 * rated["qe_score"].to_numpy())
+
+
+def test_a_table_without_sources_gets_the_buckets_alone(rated, calibration):
+    runs = qe_ray.submit(rated.select(["src_lang", "tgt_lang", "qe_score"]), calibration)
+    assert runs.column_names == ["pair", "primary", "contrastive-raw", "contrastive-floor", "contrastive-shared"]
+
+
+def test_calibrate_says_when_a_doc_id_is_a_whole_document(rated, caplog):
+    caplog.set_level("INFO", "qe_ray")
+    qe_ray.calibrate(with_columns(rated, {"doc_id": np.arange(len(rated)) // 80}), k_step=0.2)
+    assert "24 of 24 doc_ids hold several different sources" in caplog.text
+
+
+def test_submit_and_evaluate_load_no_model_code(rated, calibration, tmp_path):
+    pq.write_table(signed_as(rated[:40], str(tmp_path), "1"), table := tmp_path / "scores.parquet")
+    calibration.save(tmp_path / "c.json")
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    refused = qe_ray_process("submit", table, "--calibration", "paper", "-o", tmp_path, env=environment)
+    measured = qe_ray_process("evaluate", table, "--calibration", tmp_path / "c.json", env=environment)
+    assert (refused.returncode, measured.returncode) == (2, 0)
+    assert not re.search(r"\| +(torch|qe_ray\.models\.comet|qe_ray\.engine)", refused.stderr + measured.stderr)

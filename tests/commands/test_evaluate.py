@@ -11,7 +11,9 @@ from scipy import stats
 
 import qe_ray
 from qe_ray import UserError
+from qe_ray.signature import Signature
 from qe_ray.tables.columns import with_columns
+from qe_ray.tables.parquet import signed
 from tests.helpers import qe_ray_process
 
 
@@ -120,3 +122,35 @@ def test_small_table_runs_the_kernels_as_python_with_the_same_result(cli, rated,
     )
     assert "numba" not in done.stderr
     assert done.stdout == cli(*arguments)[1]
+
+
+def test_one_translation_a_source_gets_the_correlations(cli, tmp_path):
+    (table := tmp_path / "rows.csv").write_text("src,mt,score,qe_score\na,x,60,0.6\nb,y,65,0.61\nc,z,85,0.8\n")
+    found = json.loads(cli("evaluate", table, "--json")[1])["qe_score"]["average"]
+    assert [found["spearman"], found["kendall"], found["tau_b"]] == [pytest.approx(1), 1, None]
+    assert found["pearson"] == pytest.approx(stats.pearsonr([60, 65, 85], [0.6, 0.61, 0.8]).statistic)
+    output = cli("evaluate", table, "-m", "qe_score", "score")[1]
+    assert "spearman" in output
+    assert "tau_b" not in output
+
+
+def test_without_doc_id_the_source_text_makes_the_groups(rated):
+    assert qe_ray.evaluate(rated.drop_columns("doc_id")) == qe_ray.evaluate(rated)
+
+
+def test_all_signed_columns_are_measured_in_their_own_direction(rated):
+    table = with_columns(rated, {"errors": -rated["qe_score"].to_numpy()})
+    signatures = {
+        "qe_score": Signature("one", "1", "fast", "fp32", False),
+        "errors": Signature("two", "2", "fast", "fp32", False, lower_is_better=True),
+    }
+    first, second = qe_ray.evaluate(table.cast(signed(table.schema, signatures))).to_pylist()[:2]
+    assert (first["metric"], second["metric"]) == ("qe_score", "errors")
+    assert first["tau_b"] == second["tau_b"] > 0
+
+
+def test_printed_tables_fit_a_terminal_and_show_chance(cli, rated_file, tmp_path):
+    qe_ray.calibrate(rated_file, tmp_path / "c.json", k_step=0.2)
+    output = cli("evaluate", rated_file, "--calibration", tmp_path / "c.json")[1]
+    assert max(map(len, output.splitlines())) <= 85
+    assert output.count("(chance)") == 3

@@ -9,6 +9,7 @@ from scipy import stats
 
 from qe_ray.evaluation import resampling
 from qe_ray.evaluation.accuracy import pairwise_accuracy
+from qe_ray.evaluation.correlation import correlations
 from qe_ray.evaluation.tau import HumanRanks
 
 tied_rows = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 5), st.integers(-8, 8)), min_size=1, max_size=60)
@@ -19,10 +20,10 @@ def scipy_taus(groups, human, predictions):
         return [stats.kendalltau(human[groups == g], predictions[groups == g]).statistic for g in np.unique(groups)]
 
 
-@given(tied_rows, st.floats(0.1, 9))
-def test_tau_b_is_scipys(rows, width):
+@given(tied_rows, st.floats(0.1, 9), st.booleans())
+def test_tau_b_is_scipys(rows, width, compiled):
     groups, human, predictions = np.array(rows).T
-    found = HumanRanks(groups, human).sweep(predictions, [0, width])
+    found = HumanRanks(groups, human, compiled).sweep(predictions, [0, width])
     for taus, values in zip(found.taus, (predictions, np.round(predictions / width) * width), strict=True):
         np.testing.assert_allclose(taus, scipy_taus(groups, human, values), atol=1e-12)
 
@@ -35,14 +36,23 @@ def test_tau_b_is_scipys_in_large_groups_across_threads():
     np.testing.assert_allclose(found, scipy_taus(groups, human, predictions), atol=1e-12)
 
 
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(-20, 20)), min_size=2, max_size=80))
+def test_correlations_are_scipys(rows):
+    human, predictions = np.array(rows, float).T
+    oracles = {"pearson": stats.pearsonr, "spearman": stats.spearmanr, "kendall": stats.kendalltau}
+    with warnings.catch_warnings(action="ignore"):
+        expected = {name: oracle(human, predictions).statistic for name, oracle in oracles.items()}
+    assert correlations(human, predictions) == pytest.approx(expected, abs=1e-12, nan_ok=True)
+
+
 def test_a_group_of_tied_predictions_is_hidden_only_from_tau_b():
     groups, human = np.repeat([0, 1, 2], 2), np.array([1, 2, 1, 2, 5, 5])
     found = HumanRanks(groups, human).taus(np.array([1, 2, 3, 3, 1, 2]))
     assert (found.tau_b(), found.tau_b_all(), found.coverage()) == (1, 0.5, 0.5)
 
 
-@given(tied_rows.filter(lambda rows: len({row[0] for row in rows}) < len(rows)))
-def test_accuracy_matches_its_definition(rows):
+@given(tied_rows.filter(lambda rows: len({row[0] for row in rows}) < len(rows)), st.booleans())
+def test_accuracy_matches_its_definition(rows, compiled):
     def accuracy(threshold):
         by_group = [
             [np.sign(a[1] - b[1]) == np.sign(a[2] - b[2]) * (abs(a[2] - b[2]) > threshold) for a, b in pairs]
@@ -51,7 +61,7 @@ def test_accuracy_matches_its_definition(rows):
         ]
         return np.mean([np.mean(group) for group in by_group])
 
-    found = pairwise_accuracy(*np.array(rows).T)
+    found = pairwise_accuracy(*np.array(rows).T, compiled)
     assert np.nanmean(found.by_group) == pytest.approx(accuracy(0))
     assert found.calibrated == pytest.approx(max(map(accuracy, range(17)))) == accuracy(found.threshold)
 
