@@ -96,7 +96,7 @@ def _row_with_quoted_breaks(
             is_whole_row = ahead[index].count("\t") == width - 1
             is_ragged = is_ragged or (not is_whole_row and bool(ahead[index].strip()))
             yield ahead[index]
-            if is_whole_row or not ahead[index]:
+            if not ahead[index] or (is_whole_row and '"' not in ahead[index]):
                 return
 
     reader = _csv_reader(lines(), "\t")
