@@ -28,10 +28,6 @@ def planned_runs(primary: str, calibration: Calibration | None, loaded: LoadedTa
     return {"primary": primary} | {f"contrastive-{name}": name for name in VARIANTS if name not in left_out}
 
 
-def runs(available: Iterable[str], primary: str) -> dict[str, str]:
-    return planned_runs(primary, None)
-
-
 def file_names(run_names: Iterable[str], pairs: Labels) -> list[str]:
     return [f"{run}.{part}.txt" for run in run_names for part in ("all", *dict(pairs.masks()))]
 

@@ -105,7 +105,7 @@ def weights_table(calibration: Calibration) -> Table:
     """A row for each feature and a column for each language. It has no rows if there is no combination."""
     combinations, table = calibration.combinations.values(), []
     for feature in dict.fromkeys(feature for combination in combinations for feature in combination.terms):
-        origin = "tgt_text" if feature.metric is None else calibration.metrics[int(feature.metric)].name or "-"
+        origin = "tgt_text" if feature.metric is None else calibration.metrics[feature.metric].name or "-"
         terms = [combination.terms.get(feature) for combination in combinations]
         table.append([origin, feature.kind, *(f"{term.weight:+z.2f}" if term else "-" for term in terms)])
     return ["from", "feature", *calibration.combinations], table

@@ -22,7 +22,6 @@ from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.metrics import DEFAULT_METRIC, Metric, MetricLike, chosen_metric, chosen_metrics
 from qe_ray.tables.outputs import write_json
-from qe_ray.tables.preview import preview
 
 _PAPER_WIDTHS, _PAPER_K = {"de": 3.497, "zh": 2.756}, 0.2
 _WITHOUT_COMBINATION = "`submit` and `evaluate` can also leave out the combined variants, with --no-combination."
@@ -129,8 +128,7 @@ class Calibration:
         """
         if metric is not None:
             return metric
-        fitted_columns = [fitted.column for fitted in self.metrics if fitted.column]
-        names, signatures = preview(table_input, [DEFAULT_METRIC, *fitted_columns])
+        names, signatures = table_input.peek()
         columns = []
         for fitted in self.metrics:
             named = [name for name in names if fitted.column and fold(name) == fold(fitted.column)]
@@ -184,7 +182,7 @@ class Calibration:
                     f"The combination in {self.name} needs it. Name it with --column {column}=YOUR_NAME, or "
                     f"calibrate {refit}. {_WITHOUT_COMBINATION}"
                 )
-                raise missing_column(loaded.input.name, column, loaded.input.found, way_out)
+                raise missing_column(loaded.input.name, column, loaded.input.column_names, way_out)
 
     def check_model(self, signature: Signature | None) -> bool:
         """Refuses another model than the first metric's. False if either is unknown, so that only scales can tell."""

@@ -80,7 +80,8 @@ class FittedMetric:
 
     def refuse_other_column(self, metric: Metric, table_input: Input, calibration: str) -> None:
         """A table that also holds the fitted column shows that the chosen one is another metric."""
-        if metric.column and self.is_other_column(metric) and fold(self.column or "") in map(fold, table_input.found):
+        holds_fitted = self.column is not None and fold(self.column) in map(fold, table_input.column_names)
+        if holds_fitted and metric.column and self.is_other_column(metric):
             raise UserError(
                 f"{calibration} was fitted to the column {self.column}, and does not hold for {metric.name}. "
                 f"Pass -m {self.column}, or calibrate on {metric.name}."

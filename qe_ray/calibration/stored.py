@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from qe_ray.calibration.conformal import MISSES, PROBABILITIES
@@ -35,15 +35,22 @@ _POSITIVE, _NOT_NEGATIVE = _number("a positive number", 1 / _LARGEST), _number("
 _SIZE = _Value("0 or a positive number", lambda value: _NOT_NEGATIVE.accepts(value) and not 0 < value < 1 / _LARGEST)
 _SHARE = _number("a number from 0 to 1", 0, 1)
 _COUNT = _Value("a whole number from 1 up", lambda value: type(value) is int and 1 <= value <= _LARGEST)
+_POSITION = _Value("a whole number", lambda value: type(value) is int)
 _TEXT = _Value("text", lambda value: isinstance(value, str))
 _SWITCH = _Value("true or false", lambda value: isinstance(value, bool))
 _INTERVAL = _Value(
     "two numbers", lambda value: isinstance(value, list) and len(value) == 2 and all(map(_NUMBER.accepts, value))
 )
-_GAINS = {"coverage?": _SHARE} | {
-    key: shape
-    for name in ("tau_b", "tau_b_all")
-    for key, shape in ((f"{name}_gain?", _NUMBER), (f"{name}_gain_interval?", _INTERVAL))
+_CONTAINERS = {
+    list: _Value("a list", lambda value: isinstance(value, list)),
+    dict: _Value("an object", lambda value: isinstance(value, dict)),
+}
+_GAINS = {
+    "coverage?": _SHARE,
+    "tau_b_gain?": _NUMBER,
+    "tau_b_gain_interval?": _INTERVAL,
+    "tau_b_all_gain?": _NUMBER,
+    "tau_b_all_gain_interval?": _INTERVAL,
 }
 _CURVE = {"k": [_NOT_NEGATIVE]} | {name: [_NUMBER_OR_NULL] for name in ("tau_b", "tau_b_all", "coverage")}
 _WIDTH = {
@@ -54,7 +61,7 @@ _WIDTH = {
     "training?": {"at_grid_edge?": _SWITCH, "cross_validated?": {"*": _GAINS}, "curve?": _CURVE},
 }
 _METRIC = {"metric?": _TEXT, "column?": _TEXT, "signature?": {}, "lower_is_better?": _SWITCH}
-_TERM = {"feature": _TEXT, "metric?": _NOT_NEGATIVE, "weight": _number("a weight", -1e3, 1e3), "spread": _POSITIVE}
+_TERM = {"feature": _TEXT, "metric?": _POSITION, "weight": _number("a weight", -1e3, 1e3), "spread": _POSITIVE}
 _FILE = _METRIC | {
     "languages": {"*": _WIDTH},
     "shared?": _WIDTH,
@@ -75,14 +82,15 @@ _FILE = _METRIC | {
 def read_stored(file: Location) -> dict[str, Any]:
     """The file's content, with its languages spelled our way. Raises ValueError with the reason if it is unsound."""
     with file.open() as binary:
-        stored = json.loads(binary.read(), object_pairs_hook=_without_repeats)
+        stored = json.loads(binary.read(), object_pairs_hook=_by_key)
     _check_shape(stored, {"format": _COUNT}, "")
     if stored["format"] > FORMAT:
         raise UserError(f"{file} has format {stored['format']}, from a later qe-ray. Upgrade qe-ray.")
     _check_shape(stored, _FILE, "")
+    json.dumps(stored, ensure_ascii=False, allow_nan=False).encode()  # refuses what could not be printed or saved again
     stored["other_metrics"] = stored.get("other_metrics") or []
     for member, spelled in (("languages", language), ("combinations", language), ("intervals", _pair)):
-        stored[member] = _respelled(stored.get(member) or {}, spelled, member)
+        stored[member] = _by_key((stored.get(member) or {}).items(), spelled)
     if not stored["languages"]:
         raise ValueError("`languages` is empty")
     for code, width in stored["languages"].items():
@@ -96,17 +104,15 @@ def read_stored(file: Location) -> dict[str, Any]:
     return dict(stored)
 
 
-def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    return _respelled(members, str, "one object")
-
-
-def _respelled(members: Any, spelled: Callable[[str], str], place: str) -> dict[str, Any]:
-    result, first_spellings = {}, {}
-    for key, value in members.items() if isinstance(members, dict) else members:
-        ours = spelled(key)
-        if ours in result:
-            raise ValueError(f"{place} has both {first_spellings[ours]} and {key}, which are one entry: remove one")
-        result[ours], first_spellings[ours] = value, key
+def _by_key(members: Iterable[tuple[str, Any]], spelled: Callable[[str], str] = str) -> dict[str, Any]:
+    """Refuses two members whose keys mean the same, since one of them would be lost."""
+    result: dict[str, Any] = {}
+    given_keys: dict[str, str] = {}
+    for given, value in members:
+        key = spelled(given)
+        if key in result:
+            raise ValueError(f"it has both {given_keys[key]} and {given}, but {key} can have only one entry")
+        result[key], given_keys[key] = value, given
     return result
 
 
@@ -115,25 +121,24 @@ def _pair(pair: str) -> str:
 
 
 def _check_shape(value: Any, shape: Any, path: str) -> None:
-    if not isinstance(shape, _Value):
-        expected = _Value(
-            "a list" if isinstance(shape, list) else "an object", lambda given: type(given) is type(shape)
-        )
-    else:
-        expected = shape
+    expected = shape if isinstance(shape, _Value) else _CONTAINERS[type(shape)]
     if not expected.accepts(value):
         raise ValueError(f"{path or 'its content'} is {json.dumps(value)[:40]}, not {expected.description}")
     if isinstance(shape, list):
         for index, item in enumerate(value):
             _check_shape(item, shape[0], f"{path}[{index}]")
+    elif isinstance(shape, dict) and "*" in shape:
+        for name, member in value.items():
+            _check_shape(member, shape["*"], f"{path}.{name}")
     elif isinstance(shape, dict):
-        for key, member in dict.fromkeys(value, shape["*"]).items() if "*" in shape else shape.items():
-            name = key if "*" in shape else key.removesuffix("?")
-            place = f"{path}.{name}".removeprefix(".")
-            if name == key and name not in value:
+        for key, member_shape in shape.items():
+            name = key.removesuffix("?")
+            place = f"{path}.{name}" if path else name
+            if key.endswith("?") and value.get(name) is None:
+                continue
+            if name not in value:
                 raise ValueError(f"it lacks {place}")
-            if name == key or value.get(name) is not None:
-                _check_shape(value[name], member, place)
+            _check_shape(value[name], member_shape, place)
 
 
 def _check_width(width: dict[str, Any], name: str) -> None:
@@ -159,7 +164,7 @@ def _check_intervals(model: dict[str, Any], pair: str) -> None:
 
 
 def _check_combination(combination: dict[str, Any], code: str, metrics: int) -> None:
-    known = [(kind, metric) for kind in METRIC_KINDS for metric in range(metrics)]
+    known: list[tuple[str, int | None]] = [(kind, metric) for kind in METRIC_KINDS for metric in range(metrics)]
     known += [(kind, None) for kind in TEXT_KINDS]
     for term in combination["terms"]:
         if (term["feature"], term.get("metric")) not in known:

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from qe_ray.calibration.calibration import Calibration
@@ -15,7 +16,7 @@ from qe_ray.tables.flags import FLAG_COLUMNS
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.metrics import MetricLike, Names, chosen_metrics, possible_columns
+from qe_ray.tables.metrics import Metric, MetricLike, Names, chosen_metrics, possible_columns
 from qe_ray.tables.outputs import output_file
 
 
@@ -89,7 +90,7 @@ def evaluation_of(
     evaluation.notes[:0] = table_notes(loaded)
     for note in evaluation.notes:
         say(note)
-    if "human_spans" in map(fold, table_input.found):  # only then are Polars and the texts worth loading
+    if "human_spans" in map(fold, table_input.column_names):  # only then is Polars worth loading
         _add_word_measures(evaluation, table_input, [each.column for each in loaded.metrics if each.column], by)
     if page:
         from qe_ray.report.evaluation import write_report
@@ -132,7 +133,8 @@ def _calibrated(loaded: LoadedTable, calibration: Calibration) -> tuple[LoadedTa
         parts = {f"{metric.name}:": replace(loaded, metrics=[metric]) for metric in loaded.metrics}
     else:
         parts = {"": loaded}
-    directed, variants = [], {}
+    directed: list[Metric] = []
+    variants: dict[str, np.ndarray] = {}
     for prefix, part in parts.items():
         part = calibration.directed(part)
         calibration.check(part, strict=False)

@@ -18,7 +18,6 @@ from qe_ray.tables.columns import is_text
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import DEFAULT_METRIC
-from qe_ray.tables.preview import preview
 from qe_ray.tables.spans import HUMAN_SPANS, WORD_FIELDS, WORD_SCORES, span_frame
 
 _OFFSETS = {"start": pl.Int64, "end": pl.Int64}
@@ -31,7 +30,7 @@ Measure = Callable[[np.ndarray], Row]  # from a mask of rows
 def has_only_annotations(table_input: Input, metric_columns: Sequence[str]) -> bool:
     """Whether a table has words to measure, but lacks the human scores or the metrics for anything else."""
     columns, for_scores = _annotation_columns(metric_columns), {"score", *metric_columns}
-    present = set(preview(table_input, [HUMAN_SPANS, *columns, *for_scores])[0])
+    present = set(table_input.peek()[0])
     return HUMAN_SPANS in present and not present.isdisjoint(columns) and not for_scores <= present
 
 

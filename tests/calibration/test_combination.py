@@ -100,7 +100,7 @@ def test_held_out_gain_of_noise_is_none():
         metrics = {f"noise{number}": generator.random(len(table)) for number in range(8)}
         fitted = qe_ray.calibrate(table.drop_columns(["tgt_text", "tgt_system"]), metric=metrics, k_step=0.2)
         gains.append(fitted.languages["de"].training["cross_validated"]["combined"]["tau_b_all_gain"])
-    assert abs(np.mean(gains)) < 0.08  # measured on the training rows, the gain would be about 0.2
+    assert abs(np.mean(gains)) < 0.08  # measured on the training rows, the gain would be about 0.25
 
 
 @pytest.mark.parametrize("column", ["tgt_text", "tgt_system"])
