@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
 
 from qe_ray.errors import UserError
 
@@ -36,23 +34,9 @@ def choose(name: str, value: str, choices: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Options:
-    @classmethod
-    def take(cls, given: dict[str, Any]) -> Self:
-        """Removes this class's fields from a function's keyword arguments."""
-        return cls(**{f.name: given.pop(f.name) for f in fields(cls) if f.name in given})
+class ReadOptions:
+    """How to read a table."""
 
-    @classmethod
-    def take_last(cls, given: dict[str, Any]) -> Self:
-        """The same, where no other keyword may remain."""
-        options = cls.take(given)
-        if given:
-            raise TypeError(f"unexpected keyword argument {next(iter(given))!r}")
-        return options
-
-
-@dataclass(frozen=True)
-class ReadOptions(Options):
     encoding: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the table's
     src_lang: str | None = None
@@ -98,24 +82,3 @@ class JobOptions:
 def _at_least_one(option: str, value: int | None) -> None:
     if value is not None and value < 1:
         raise UserError(f"{option} must be at least 1, not {value}.")
-
-
-@dataclass(frozen=True)
-class Grid(Options):
-    """The widths to try, in units of σ."""
-
-    k_max: float = 0.2
-    k_step: float = 0.0025
-
-    def __post_init__(self) -> None:
-        if not 0 < self.k_step <= self.k_max <= 2000 * self.k_step < math.inf:
-            raise UserError("--k-step must be positive, at most --k-max, and make at most 2,000 steps to it.")
-
-    @property
-    def ks(self) -> list[float]:
-        return [round(step * self.k_step, 12) for step in range(int(self.k_max / self.k_step + 1e-9) + 1)]
-
-    @property
-    def measure(self) -> str:
-        """Past the paper's grid, the official measure could be raised by hiding groups."""
-        return "tau_b" if self.ks[-1] <= Grid.k_max else "tau_b_all"
