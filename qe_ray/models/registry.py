@@ -57,8 +57,9 @@ def _open_with(family: str, place: str | Repository, options: ModelOptions) -> M
 
 
 def _family_of(repo: Repository) -> str:
+    """Asks the Hub only about markers that could outrank those in the cache."""
     for marker, family in _BY_FILE.items():
-        if repo.has(marker):
+        if repo.has(marker) and (isinstance(repo, Folder) or marker != "config.json"):  # any transformer has that
             return family
     if isinstance(repo, Folder):
         return "comet.model"  # whose checkpoint can describe itself
