@@ -9,6 +9,7 @@ from qe_ray.decisions.system_scores import system_scores
 from qe_ray.errors import UserError
 from qe_ray.scoring.columns import columns_of
 from qe_ray.signature import Signatures
+from qe_ray.tables.folders import named_files
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import output_file, write_json
 from qe_ray.tables.parquet import read_whole
@@ -28,13 +29,15 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> Location
         if any(arguments.setdefault(name, value) != value for name, value in meant.items()):
             raise UserError("--gpus contradicts --device or --actors. Give only one of them.")
     if plain_text and "keep" in arguments:
-        arguments["keep"] = [*arguments["keep"], "tgt_system"]
+        arguments["keep"] = [*arguments["keep"], "doc_id", "tgt_system"]
     if "to_json" not in arguments:
         return None
     if not plain_text:
         raise UserError("--to_json goes with -s and -t. A table's scores are in DIR/scores.parquet.")
-    inputs = [arguments.get("sources"), arguments.get("references"), *arguments.get("translations", ())]
-    return output_file(arguments.pop("to_json"), [Location.of(name) for name in inputs if name], ".json")
+    inputs = [arguments.get("sources"), *arguments.get("references", ()), *arguments.get("translations", ())]
+    return output_file(
+        arguments.pop("to_json"), [file for name in inputs if name for file in named_files(name)], ".json"
+    )
 
 
 def print_results(folder: str, signatures: Signatures, json_file: Location | None) -> None:
@@ -52,5 +55,8 @@ def print_results(folder: str, signatures: Signatures, json_file: Location | Non
         by_system: dict[str, list[dict[str, Any]]] = {}
         for row in table.to_pylist():
             segment = {theirs: row[ours] for ours, theirs in names.items() if ours in row}
-            by_system.setdefault(row["tgt_system"], []).append(segment)
+            segments = by_system.setdefault(row["tgt_system"], [])
+            if isinstance(row["doc_id"], int):  # the layout goes by position, so a skipped line keeps its place
+                segments += [dict.fromkeys(segment)] * (row["doc_id"] - 1 - len(segments))
+            segments.append(segment)
         write_json(json_file, by_system)

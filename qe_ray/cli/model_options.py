@@ -15,7 +15,8 @@ def add_device(parser: Any) -> None:
 
 
 def add_model(parser: Any, several: bool = False) -> None:
-    about = f"a Hub id, a folder, a .ckpt, chrf, bleu, mqm:NAME, da:NAME or package.module:Class; default: {options.COMETKIWI_22}"
+    kinds = "a Hub id, a folder, a .ckpt, chrf, bleu, mqm:NAME, da:NAME or package.module:Class"
+    about = f"{kinds}; default: {options.COMETKIWI_22}"
     if several:
         parser.add_argument("--model", action="append", metavar="[NAME=]MODEL", help=f"can be repeated; {about}")
     else:

@@ -18,7 +18,16 @@ def add_commands(commands: Commands) -> None:
     parser = commands.add(score, "score tables, or plain text files as comet-score does", "*")
     add_output(parser, "DIR", "gets scores.parquet; running again resumes", required=False)
     parser.add_argument("--keep", nargs="+", metavar="COLUMN", help="write only these of the input's columns")
-    parser.add_argument("--on-error", choices=options.ON_ERROR, help="skip gives an unscorable row a null and a flag")
+    parser.add_argument(
+        "--on-error",
+        choices=options.ON_ERROR,
+        help="skip passes over an unreadable line, and gives an unscorable row a null and a flag",
+    )
+    parser.add_argument(
+        "--per-file",
+        action="store_true",
+        help="for a large corpus: workers write DIR/scores/NAME.parquet for each file",
+    )
     _add_plain_text(parser)
     add_scoring(parser)
     add_reading(parser)
@@ -41,7 +50,8 @@ def _add_plain_text(parser: Parser) -> None:
     group = parser.add_argument_group("plain text, as for comet-score")
     group.add_argument("-s", "--sources", metavar="FILE")
     group.add_argument("-t", "--translations", nargs="+", metavar="FILE", help="one system a file")
-    group.add_argument("-r", "--references", metavar="FILE")
+    group.add_argument("-r", "--references", nargs="+", metavar="FILE")
+    group.add_argument("--num_samples", "--num-samples", type=int, metavar="N", help="-t has N lines for each source")
     group.add_argument(
         "--to_json", "--to-json", metavar="FILE", help="write each segment's score in comet-score's layout"
     )
@@ -57,6 +67,10 @@ def score(table: list[str] | None = None, **arguments: Any) -> None:
     if table and "output" not in arguments:
         raise UserError("Say where the scores go, with -o DIR.")
     json_file = comet_score.translate_arguments(arguments, plain_text=not table)
+    if arguments.get("per_file"):
+        qe_ray.score(table or None, **arguments)
+        say(f"The scores are in {arguments['output'].rstrip('/')}/scores")
+        return
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.get("output", scratch)
         scored = qe_ray.score(table or None, **arguments | {"output": folder}, return_rows=False)

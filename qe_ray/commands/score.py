@@ -11,6 +11,7 @@ from qe_ray.options import COMETKIWI_22, JobOptions, ModelOptions, ReadOptions
 from qe_ray.scoring.folder import job_folder
 from qe_ray.scoring.job import Job
 from qe_ray.scoring.models import ModelsLike, open_models
+from qe_ray.scoring.per_file.job import score_per_file
 from qe_ray.scoring.task import Task
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.locations import PathLike
@@ -27,8 +28,10 @@ def score(
     model: ModelsLike = COMETKIWI_22,
     sources: PathLike | None = None,
     translations: PathLike | Sequence[PathLike] | None = None,
-    references: PathLike | None = None,
+    references: PathLike | Sequence[PathLike] | None = None,
+    num_samples: int | None = None,
     keep: Sequence[str] | None = None,
+    per_file: bool = False,
     return_rows: bool = True,
     use_reference: bool = False,
     device: str = ModelOptions.device,
@@ -54,37 +57,41 @@ def score(
     In place of a table, `sources`, `translations` and `references` may name plain text files. `keep` lists
     the input's columns to carry along. With `return_rows=False` the result has its columns and signatures
     but no rows, which spares the memory for a large table.
+
+    With `per_file`, each input file gets a file of its own under `output`/scores, and the result lists them.
     """
     reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
     job_options = JobOptions(actors, address, gpu_wait, on_error)
-    if table is not None and not (sources or translations or references):
-        table_input = Input.of(table, reading)
+    skip, kept = on_error == "skip", [keep] if isinstance(keep, str) else keep
+    if isinstance(sources, list | tuple):
+        raise UserError("`sources` names a file. To score texts in memory, use qe_ray.Scorer().score(...).")
+    if table is not None and not (sources or translations or references or num_samples):
+        table_input = Input.of(table, reading, skip_bad_lines=skip)
     elif table is None and sources and translations:
-        table_input = _plain_text(sources, translations, references, reading)
+        table_input = Input.of_plain_text(
+            sources, translations, references, reading, num_samples=num_samples, skip_bad_lines=skip
+        )
     else:
         raise UserError("Give either tables, or plain text files with both -s and -t.")
+    model_options = ModelOptions(engine, device, precision, batch_tokens, long, llm_url, llm_concurrency, prompt)
+    models = open_models(model, model_options, job_options, use_reference or references is not None)
+    for each in models.values():
+        if table is None and references is None and "ref_text" in each.fields:
+            raise UserError(f"{each.name} needs references here. Name their file with -r.")
+
+    if per_file:
+        if output is None:
+            raise UserError("Say where the scores go, with -o DIR.")
+        folder = OutputFolder(output_location(output), "score --per-file", table_input.files)
+        several_names = isinstance(table, list | tuple) and len(table) > 1
+        return score_per_file(table_input, folder, models, job_options, kept, from_common_folder=several_names)
 
     with tempfile.TemporaryDirectory() if output is None else nullcontext(output) as folder_name:
         folder = OutputFolder(output_location(folder_name), "score", table_input.files)
         folder.check([SCORES])
-        model_options = ModelOptions(engine, device, precision, batch_tokens, long, llm_url, llm_concurrency, prompt)
-        models = open_models(model, model_options, job_options, use_reference or references is not None)
-        for each in models.values():
-            if table is None and references is None and "ref_text" in each.fields:
-                raise UserError(f"{each.name} needs references here. Name their file with -r.")
         with job_folder(folder) as work:
-            kept = [keep] if isinstance(keep, str) else keep
             task = Task(table_input, folder.location / SCORES, models, work.spool(), kept)
             job = Job([task], models, job_options, work)
             folder.begin([SCORES])
             job.run()
             return read_whole(task.output) if return_rows else task.written_schema.empty_table()
-
-
-def _plain_text(
-    sources: PathLike, translations: PathLike | Sequence[PathLike], references: PathLike | None, reading: ReadOptions
-) -> Input:
-    if isinstance(sources, list | tuple):
-        raise UserError("`sources` names a file. To score texts in memory, use qe_ray.Scorer().score(...).")
-    systems = list(translations) if isinstance(translations, list | tuple) else [translations]
-    return Input.of_plain_text(sources, systems, references, reading)  # type: ignore[arg-type]

@@ -43,7 +43,7 @@ class ScoringActor:
         table_input, fields = Input.of(batch, self.reading), self.model.fields
         required = ("src_text", "tgt_text", *(name for name in fields if name not in LANGUAGE_FIELDS))
         rows = table_input.read(Wanted(required, LANGUAGE_FIELDS))
-        refuse_overwriting_columns(table_input, table_input.found, {self.name: self.model})
+        refuse_overwriting_columns(table_input, table_input.column_names, {self.name: self.model})
         prediction = self.scorer.predict_rows(model_input(rows, fields).to_pydict())
         results = prediction_table(self.model, prediction, pa.nulls(len(rows))).drop_columns("key")
         added = added_columns(rows, {self.name: results}, "ref_text" in fields)

@@ -10,6 +10,7 @@ import logging
 import os
 import pickle
 from collections.abc import Generator, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -142,16 +143,23 @@ def score_on_ray(
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        for batch in scored.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for content in map(pickle.loads, pa.table(batch)["message"].to_pylist()):
-                if isinstance(content, UserError):
-                    raise content
-                yield content
-    except ray.exceptions.RayError as error:
-        raise UserError(f"Ray ended the job, for the reason below. Finished work is kept.\n{error}") from error
+        with ray_errors_explained():
+            for batch in scored.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                for content in map(pickle.loads, pa.table(batch)["message"].to_pylist()):
+                    if isinstance(content, UserError):
+                        raise content
+                    yield content
     finally:
         logger.setLevel(level)
         ray.kill(coordinator)
+
+
+@contextmanager
+def ray_errors_explained() -> Iterator[None]:
+    try:
+        yield
+    except ray.exceptions.RayError as error:
+        raise UserError(f"Ray ended the job, for the reason below. Finished work is kept.\n{error}") from error
 
 
 def _beside_driver() -> dict[str, Any]:

@@ -124,6 +124,7 @@ class OutputFolder:
 
     def __init__(self, location: Location, command: str, inputs: Sequence[Location]) -> None:
         self.location, self.command, self.inputs = location, command, inputs
+        self.ledger = location / _LEDGER
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -158,8 +159,11 @@ class OutputFolder:
             if name not in ours and target.exists():
                 raise UserError(f"{target} exists and was not written there by qe-ray. Move it, or choose another -o.")
 
-    def begin(self, names: Sequence[str]) -> None:
-        """Removes what this command wrote here before, and notes what it is about to write."""
+    def begin(self, names: Sequence[str], mark: bool = False) -> None:
+        """Removes what this command wrote here before, and notes what it is about to write.
+
+        `mark` writes the ledger even if it would list nothing.
+        """
         self.check(names)
         ledger, kept = self._ledger(), []
         for name in ledger.get(self.command, []):
@@ -169,11 +173,11 @@ class OutputFolder:
             elif stale.exists() and ".." not in name.split("/"):
                 with writing(stale):
                     stale.patiently(stale.fs.rm_file, stale.path)
-        if names or ledger:
-            write_json(self.location / _LEDGER, ledger | {self.command: [*kept, *names]})
+        if names or ledger or mark:
+            write_json(self.ledger, ledger | {self.command: [*kept, *names]})
 
     def _ledger(self) -> dict[str, list[str]]:
-        ledger = self.location / _LEDGER
+        ledger = self.ledger
         if not ledger.exists():
             return {}
         with ledger.open() as file:

@@ -108,7 +108,7 @@ def test_full_disk_is_named_and_finished_work_stays(job, tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match="disk is full"):
         patch.setattr(
-            "qe_ray.tables.writers.pq.ParquetWriter.write_table",
+            "pyarrow.parquet.ParquetWriter.write_table",
             lambda self, table, **_: (
                 full(self, table) if "flags" in table.schema.names else self.writer.write_table(table)
             ),
