@@ -20,7 +20,7 @@ from qe_ray.tables.columns import fold, missing_column
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
-from qe_ray.tables.metrics import DEFAULT_METRIC, Metric, MetricLike, chosen_metric, chosen_metrics
+from qe_ray.tables.metrics import DEFAULT_METRIC, Metric, MetricLike, Names, chosen_metric, chosen_metrics
 from qe_ray.tables.outputs import write_json
 
 _PAPER_WIDTHS, _PAPER_K = {"de": 3.497, "zh": 2.756}, 0.2
@@ -52,6 +52,7 @@ class Calibration:
     metrics: list[FittedMetric] = field(default_factory=lambda: [FittedMetric()])
     intervals: dict[str, Any] = field(default_factory=dict)  # by language pair
     combinations: dict[str, Combination] = field(default_factory=dict)  # by target language
+    human_lower_is_better: bool = False
     name: str = "the calibration"
     file: Location | None = None
 
@@ -76,6 +77,7 @@ class Calibration:
             metrics,
             stored["intervals"],
             {code: Combination.from_json(combination) for code, combination in stored["combinations"].items()},
+            bool(stored.get("human_lower_is_better")),
             os.fspath(given),
             file,
         )
@@ -93,6 +95,7 @@ class Calibration:
             "format": FORMAT,
             **first,
             "other_metrics": others,
+            "human_lower_is_better": self.human_lower_is_better,
             "languages": {code: asdict(width) for code, width in self.languages.items()},
             "shared": self.shared and asdict(self.shared),
             "combinations": {code: combination.to_json() for code, combination in self.combinations.items()},
@@ -139,9 +142,15 @@ class Calibration:
             return columns
         return chosen_metric(None, table_input) if len(self.metrics) == 1 else chosen_metrics(None, table_input)
 
-    def directed(self, loaded: LoadedTable) -> LoadedTable:
-        """The table with its metrics in the order and the directions that they were fitted in."""
+    def directed(self, loaded: LoadedTable, lower_is_better: Names = (), higher_is_better: Names = ()) -> LoadedTable:
+        """The table with its metrics in the fitted order and directions, which the user's must not contradict.
+
+        The human scores point the same way as in training, unless the user says otherwise.
+        """
         self._check_count(len(loaded.metrics))
+        if self.human_lower_is_better:
+            loaded = replace(loaded, human_lower_is_better=True)
+        loaded = loaded.directed(lower_is_better, higher_is_better)
         metrics = zip(self.metrics, in_fitted_order(self.metrics, loaded.metrics), strict=True)
         return replace(loaded, metrics=[fitted.directed(metric, self.name) for fitted, metric in metrics])
 

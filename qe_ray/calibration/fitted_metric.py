@@ -100,7 +100,7 @@ class FittedMetric:
                 f"{finding}, in the column {self.column}. If {metric.name} is the same metric, pass "
                 f"--{fitted}-is-better {metric.name}. Otherwise calibrate on {metric.name}."
             )
-        return replace(metric, lower_is_better=self.lower_is_better, direction_stated=True)
+        return replace(metric, lower_is_better=self.lower_is_better)
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, column
         Width(pooled.sigma, grid.ks[pooled.best], pooled.epsilons[pooled.best], training={"languages": codes}),
         [FittedMetric.of(metric) for metric in loaded.metrics],
         fit_intervals(loaded, used),
+        human_lower_is_better=loaded.human_lower_is_better,
     )
     features, shared_by_fold = features_of(loaded, columns), pooled.epsilons_by_fold()
     for code, training in sweeps.items():

@@ -75,6 +75,7 @@ _FILE = _METRIC | {
         }
     },
     "other_metrics?": [_METRIC],
+    "human_lower_is_better?": _SWITCH,
     "combinations?": {"*": {"terms": [_TERM], "slope": _POSITIVE, "sigmas": [_NOT_NEGATIVE]}},
 }
 

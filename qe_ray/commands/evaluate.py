@@ -83,6 +83,8 @@ def evaluation_of(
         _add_word_measures(evaluation, table_input, metrics, by)
         return evaluation
     page = None if report is None else output_file(report, loaded.files + (fitted.files if fitted else []), ".html")
+    if fitted and fitted.human_lower_is_better:
+        loaded = replace(loaded, human_lower_is_better=True)
     loaded = judged = loaded.directed(lower_is_better, higher_is_better)
     if fitted:
         loaded, judged = _calibrated(loaded, fitted)

@@ -43,7 +43,7 @@ def intervals(
     target = table_target(output, loaded.files + calibration.files)
     if target and target.suffix == ".txt":
         raise UserError(f"{target} would hold the translations alone, without their intervals. Write a table instead.")
-    paired = _with_languages(calibration.directed(loaded.directed(lower_is_better, higher_is_better)), calibration)
+    paired = _with_languages(calibration.directed(loaded, lower_is_better, higher_is_better), calibration)
     pairs = dict(paired.pairs.masks())
     if missing := sorted(pairs.keys() - calibration.intervals.keys()):
         raise UserError(

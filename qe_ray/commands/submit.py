@@ -43,7 +43,7 @@ def submit(
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
     metrics = calibration.chosen_metrics(metric, table_input)
     loaded = LoadedTable.read(table_input, metrics, LANGUAGES, ("score", *calibration.columns))
-    loaded = calibration.directed(loaded.directed(lower_is_better, higher_is_better))
+    loaded = calibration.directed(loaded, lower_is_better, higher_is_better)
     calibration.check(loaded)
     refuse_reversed(loaded)
     runs = planned_runs(primary, calibration, loaded)

@@ -51,6 +51,15 @@ def test_a_calibration_remembers_its_direction(rated, upright, for_errors, tmp_p
     assert qe_ray.intervals(table, for_errors)["human_low"] == qe_ray.intervals(rated, upright)["human_low"]
 
 
+def test_a_calibration_remembers_the_direction_of_the_human_scores(rated, upright, tmp_path):
+    table = negated(rated, "score")
+    qe_ray.calibrate(table, file := tmp_path / "c.json", lower_is_better="score", **QUICK)
+    assert qe_ray.submit(table, file)["primary"] == qe_ray.submit(rated, upright)["primary"]
+    expected = qe_ray.evaluate(rated, calibration=upright)["tau_b"]
+    assert qe_ray.evaluate(table, calibration=file)["tau_b"] == expected
+    assert qe_ray.evaluate(rated, calibration=file, higher_is_better="score")["tau_b"] == expected
+
+
 def test_the_opposite_direction_is_refused(rated, upright, for_errors):
     for calibration in (upright, "paper"):
         with pytest.raises(UserError, match="for which higher is better"):
@@ -65,6 +74,8 @@ def test_another_column_is_not_negated_unasked(rated, for_errors):
         qe_ray.submit(table, for_errors, metric="kiwi")
 
 
-def test_scores_that_fall_with_quality_are_not_submitted(rated):
+def test_scores_that_fall_with_quality_are_not_submitted(rated, for_errors):
+    with pytest.raises(UserError, match="runs against the human scores"):
+        qe_ray.submit(rated, for_errors)
     with pytest.raises(UserError, match="runs against the human scores"):
         qe_ray.submit(negated(rated, "qe_score"), "paper")
