@@ -12,23 +12,28 @@ from qe_ray.errors import UserError
 from qe_ray.models.protocol import Model
 from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
 from qe_ray.scoring.task import Task
-from qe_ray.tables.columns import TEXT, as_text, byte_lengths
+from qe_ray.tables.clips import AUDIO, CLIP_KEY, clip_key
+from qe_ray.tables.columns import TEXT, as_text, byte_lengths, with_columns
 
 _READ_BYTES = 2500  # of one text, at most: about 512 tokens
+_CLIP_BYTES = 2500  # a clip counts as this much text, whatever its length and format
 _UNIT_ROWS = 8192
+_UNIT_AUDIO_BYTES = 32 << 20  # a unit ends once its sound files take this much
 
 
 def model_input(batch: pa.Table, fields: tuple[str, ...]) -> pa.Table:
-    """What a model reads. A null counts as empty, and so does a language that the table lacks."""
+    """What a model reads, with the clip's key in place of audio.
+
+    A null counts as empty, and so does a language that the table lacks.
+    """
     blank = pa.scalar("", TEXT)
-    return pa.table(
-        {
-            name: pc.fill_null(as_text(batch[name]), blank)
-            if name in batch.column_names
-            else pa.repeat(blank, len(batch))
-            for name in fields
-        }
-    )
+
+    def column(name: str) -> pa.Array | pa.ChunkedArray:
+        if name not in batch.column_names:
+            return pa.repeat(blank, len(batch))
+        return pc.fill_null(as_text(batch[name]), blank)
+
+    return pa.table({name: column(CLIP_KEY if name == AUDIO else name) for name in fields})
 
 
 class Pairs:
@@ -39,12 +44,13 @@ class Pairs:
         order = np.frombuffer(row_keys, KEY).argsort().astype(np.uint32)
         ordered = np.frombuffer(row_keys, KEY)[order]
         row_keys.clear()
-        is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+        is_new = np.ones(len(ordered), bool)
+        is_new[1:] = ordered[1:] != ordered[:-1]
         self.keys = ordered[is_new]  # distinct and sorted
         del ordered
         self.slots = np.empty(len(order), np.uint32)  # each row's index in `keys`
         self.slots[order] = is_new.cumsum(dtype=np.uint32) - 1
-        self.mean_bytes = text_bytes / len(order)
+        self.mean_bytes = text_bytes / max(len(order), 1)
 
 
 class Plan:
@@ -75,22 +81,38 @@ class Plan:
                 break
             yield batch, slice(start - len(batch), start)
         if start != stop:
-            raise UserError(f"{task.input.name} changed while it was being read. Run the command again.")
+            raise _changed(task.input.name)
 
     def units(self, model: Model, pending: np.ndarray, unit_bytes: int) -> Iterator[pa.Table]:
-        """Each pending pair once, as its key and its fields."""
-        pairs, pending = self.pairs[model.fields], pending.copy()
-        carried: list[pa.Table] = []
-        for batch, numbers in (each for task in self.tasks for each in self.batches(task)):
+        """Each pending pair once, as its key and its fields. Audio is read only as its unit is asked for."""
+        if AUDIO in model.fields:
+            return self._audio_units(model, pending.copy(), unit_bytes)
+        return self._text_units(model, pending.copy(), unit_bytes)
+
+    def where(self, model: Model, key: bytes) -> str:
+        """The first row with this key."""
+        pairs = self.pairs[model.fields]
+        row = int(np.argmax(pairs.slots == pairs.keys.searchsorted(np.frombuffer(key, KEY)[0])))
+        return next(task.where(row - rows.start) for task, rows in self.tasks.items() if row in rows)
+
+    def _take_pending(self, task: Task, model: Model, pending: np.ndarray) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """The first row of each pending pair, which is then pending no more, with the rows' numbers in the task."""
+        pairs = self.pairs[model.fields]
+        for batch, numbers in self.batches(task):
             slots = pairs.slots[numbers]
             rows = np.flatnonzero(pending[slots])
             rows = rows[np.sort(np.unique(slots[rows], return_index=True)[1])]
-            if not len(rows):
-                continue
-            pending[slots[rows]] = False
-            fresh = model_input(batch, model.fields).take(rows)
-            fresh = fresh.append_column("key", keys_to_arrow(pairs.keys[slots[rows]]))
-            fresh = pa.concat_tables([*carried, fresh.sort_by("src_text") if model.by_source else fresh])
+            if len(rows):
+                pending[slots[rows]] = False
+                fresh = model_input(batch, model.fields).take(rows)
+                fresh = fresh.append_column("key", keys_to_arrow(pairs.keys[slots[rows]]))
+                yield fresh, rows + (numbers.start - self.tasks[task].start)
+
+    def _text_units(self, model: Model, pending: np.ndarray, unit_bytes: int) -> Iterator[pa.Table]:
+        shared_text = "src_text" if "src_text" in model.fields else "ref_text"
+        carried: list[pa.Table] = []
+        for fresh, _ in (each for task in self.tasks for each in self._take_pending(task, model, pending)):
+            fresh = pa.concat_tables([*carried, fresh.sort_by(shared_text) if model.by_source else fresh])
             cost = np.cumsum(np.maximum(_unit_bytes(fresh.drop_columns("key")), unit_bytes / _UNIT_ROWS))
             start = 0
             for stop in np.flatnonzero(np.diff(cost // unit_bytes)) + 1:
@@ -99,16 +121,43 @@ class Plan:
             carried = [fresh.slice(start)]
         yield from carried
 
-    def where(self, model: Model, key: bytes) -> str:
-        """The first row with this key."""
-        pairs = self.pairs[model.fields]
-        row = int(np.argmax(pairs.slots == pairs.keys.searchsorted(np.frombuffer(key, KEY)[0])))
-        return next(task.where(row - rows.start) for task, rows in self.tasks.items() if row in rows)
+    def _audio_units(self, model: Model, pending: np.ndarray, unit_bytes: int) -> Iterator[pa.Table]:
+        rows: list[pa.Table] = []
+        cost = size = 0
+        for row in (row for task in self.tasks for row in self._rows_with_audio(task, model, pending)):
+            rows.append(row)
+            cost += _read_bytes(row.drop_columns("key"))[0]
+            size += row.nbytes
+            if cost >= unit_bytes or size >= _UNIT_AUDIO_BYTES:
+                yield pa.concat_tables(rows).combine_chunks()
+                rows, cost, size = [], 0, 0
+        if rows:
+            yield pa.concat_tables(rows).combine_chunks()
+
+    def _rows_with_audio(self, task: Task, model: Model, pending: np.ndarray) -> Iterator[pa.Table]:
+        """Each pending row as a table of its own, with the sound file in place of its key."""
+        clips = enumerate(task.clips())
+        for fresh, numbers in self._take_pending(task, model, pending):
+            for index, (number, key) in enumerate(zip(numbers, fresh[AUDIO].to_pylist(), strict=True)):
+                if not key:  # its clip is missing, so it stays unscored
+                    continue
+                read_clip = next((read_clip for row, read_clip in clips if row == number), None)
+                if read_clip is None or clip_key(content := read_clip()) != key:
+                    raise _changed(f"The audio of {task.where(number)}")
+                yield with_columns(fresh.slice(index, 1), {AUDIO: pa.array([content], pa.large_binary())})
+
+
+def _changed(what: str) -> UserError:
+    return UserError(f"{what} changed while it was being read. Run the command again.")
 
 
 def _read_bytes(texts: pa.Table) -> np.ndarray:
     """How much of each row a model reads, with a little for its special tokens."""
-    return np.sum([np.minimum(byte_lengths(column), _READ_BYTES) + 8 for column in texts.columns], axis=0)
+    lengths = [
+        np.full(len(texts), _CLIP_BYTES) if name == AUDIO else np.minimum(byte_lengths(texts[name]), _READ_BYTES) + 8
+        for name in texts.column_names
+    ]
+    return np.sum(lengths, axis=0)
 
 
 def _unit_bytes(texts: pa.Table) -> np.ndarray:
