@@ -33,6 +33,7 @@ class Sacrebleu(Model):
     engine_name = "sacrebleu"
     precision = "fp64"
     bytes_per_second = 1_000_000
+    by_source = True  # the rows of one reference then arrive together, and it is counted once
 
     def __init__(self, name: str) -> None:
         self.name, self.details = name, {COUNTS: list[int]}
