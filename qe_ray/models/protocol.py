@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -34,6 +35,7 @@ class Prediction:
     tokens: int = 0  # how many the model read, for the job's statistics
     extras: dict[str, list[Any]] = field(default_factory=dict)  # a value for each row in each detail column
     flags: list[list[str]] = field(default_factory=list)  # `Scorer.predict` fills these in
+    failures: dict[int, str] = field(default_factory=dict)  # why a row's score is NaN, by the row's index
 
     def __post_init__(self) -> None:
         self.scores = np.asarray(self.scores, float)
@@ -45,11 +47,16 @@ class Prediction:
     def join(cls, parts: Sequence[Prediction]) -> Prediction:
         if not parts:
             return cls([])
+        starts = accumulate((len(part.scores) for part in parts), initial=0)
+        failures = {
+            start + row: why for start, part in zip(starts, parts, strict=False) for row, why in part.failures.items()
+        }
         return cls(
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.truncated for part in parts]),
             sum(part.tokens for part in parts),
             {name: [value for part in parts for value in part.extras[name]] for name in parts[0].extras},
+            failures=failures,
         )
 
 

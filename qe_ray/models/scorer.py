@@ -106,6 +106,8 @@ class Scorer(Wrapper):
         prediction = self.engine.predict(dict(zip(fields, map(list, zip(*distinct, strict=True)), strict=True)))
         scores = prediction.scores[numbers]
         if not (finite := np.isfinite(scores)).all():
+            if why := prediction.failures.get(numbers[finite.argmin()]):
+                raise UserError(f"The row at index {finite.argmin()} cannot be scored: {why}. Correct or remove it.")
             raise UserError(f"The score at index {finite.argmin()} is not finite. Try precision='fp32'.")
         extras = {name: [values[number] for number in numbers] for name, values in prediction.extras.items()}
         return Prediction(scores, prediction.truncated[numbers], prediction.tokens, extras)

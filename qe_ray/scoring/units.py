@@ -15,6 +15,7 @@ from qe_ray.models.protocol import Model, Prediction, Rows
 from qe_ray.scoring.parts import result_schema
 
 _FAILURES_IN_UNIT = 32  # past this, the fault is not in the rows
+_NOT_FINITE = "its score is not finite (in half precision, try --precision fp32)"
 _PLAIN_ROW = {"src_text": "Good morning.", "tgt_text": "Guten Morgen.", "ref_text": "Guten Morgen!"}
 _PLAIN_ROW |= {"src_lang": "en", "tgt_lang": "de"}
 
@@ -83,7 +84,7 @@ class UnitScorer:
         try:
             if np.isfinite(self.engine.predict(self._good_row).scores).all():
                 return
-            problem = "its score is not finite (in half precision, try --precision fp32)"
+            problem = _NOT_FINITE
         except Exception as error:
             problem = _described(error)
         raise BrokenEngineError(
@@ -98,8 +99,8 @@ class UnitScorer:
             self._good_row = rows.drop_columns("key").slice(finite.argmax(), 1).to_pydict()
         if not finite.all():
             self.check_engine()
-        for key in rows["key"].filter(~finite).to_pylist():
-            outcome.failed[key] = "its score is not finite (in half precision, try --precision fp32)"
+        for row in np.flatnonzero(~finite).tolist():
+            outcome.failed[rows["key"][row].as_py()] = prediction.failures.get(row, _NOT_FINITE)
         outcome.scored = pa.concat_tables([outcome.scored, scored.filter(finite)])
         outcome.pairs += int(finite.sum())
         outcome.tokens += prediction.tokens
