@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from qe_ray.models.protocol import Model
+from qe_ray.scoring.journal import Journal
 from qe_ray.scoring.keys import keys_from_arrow
 from qe_ray.scoring.parts import Parts
 from qe_ray.scoring.plan import Plan
@@ -20,13 +21,15 @@ class Results:
     """Starts with what earlier runs finished, and saves what is added as new parts."""
 
     def __init__(self, plan: Plan, model: Model, parts_folder: Location, run: str | None = None) -> None:
-        self.model, self.pairs, self._parts = model, plan.pairs[model.fields], Parts(parts_folder, model, run)
+        self.model, self.pairs, self.parts = model, plan.pairs[model.fields], Parts(parts_folder, model, run)
         self._position = np.full(len(self.pairs.keys), -1, np.int32)  # of each pair, in the kept tables
-        self._kept = [self._parts.schema.empty_table().drop_columns("key")]
+        self._kept = [self.parts.schema.empty_table().drop_columns("key")]
         self.count = 0
         self._unsaved: list[pa.Table] = []
         self._saved_at = 0.0
-        for table in self._parts.read():
+        if model.concurrency:
+            Journal(self.parts).recover()
+        for table in self.parts.read():
             self._keep(table)
 
     @property
@@ -44,16 +47,15 @@ class Results:
     def add(self, table: pa.Table) -> int:
         """Returns how many of its pairs are new."""
         self._unsaved.append(table)
-        if (
-            time.monotonic() - self._saved_at >= _SAVE_SECONDS or self.model.concurrency
-        ):  # a server's answers cost money
+        is_paid_for = self.model.concurrency > 0
+        if is_paid_for or time.monotonic() - self._saved_at >= _SAVE_SECONDS:
             self.save()
         return self._keep(table)
 
     def save(self) -> None:
         unsaved, self._unsaved = [table for table in self._unsaved if len(table)], []
         if unsaved:
-            self._parts.save(pa.concat_tables(unsaved))
+            self.parts.save(pa.concat_tables(unsaved))
         self._saved_at = time.monotonic()
 
     def take(self, rows: slice) -> pa.Table:

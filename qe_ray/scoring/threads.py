@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -31,15 +32,20 @@ def score_on_threads(scorer: UnitScorer, units: Iterable[pa.Table], parts: Parts
     rows = (unit.slice(at, 1) for unit in units for at in range(len(unit)))
     workers = Workers(score, rows, scorer.model.concurrency)
     unsaved: list[Outcome] = []
+    has_ended, counted_until = False, time.perf_counter()
     try:
         with workers:
-            has_ended, counted_until = False, time.perf_counter()
             while not has_ended:
                 has_ended = workers.wait(_OUTCOME_SECONDS)
                 if unsaved := workers.arrived():
                     started, counted_until = counted_until, time.perf_counter()
                     yield _merged(unsaved, counted_until - started)
                     unsaved = []
+    except (Exception, KeyboardInterrupt):
+        if unsaved := unsaved + workers.arrived():  # so that their tokens are counted
+            yield replace(_merged(unsaved, time.perf_counter() - counted_until), failed={})
+            unsaved = []
+        raise
     finally:
         results = _merged([scorer.outcome(), *unsaved, *workers.arrived()], 0).scored
         if parts and journal:
