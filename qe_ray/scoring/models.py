@@ -34,6 +34,7 @@ def open_models(given: ModelsLike, options: ModelOptions, job: JobOptions, use_r
         models = [model.with_reference() if model in readers else model for model in models]
     if options.precision and all(model.precision != options.precision for model in models):
         raise UserError(f"{models[0].name} has a precision of its own ({models[0].precision}). Leave out --precision.")
+    _check_llm_options(models, options)
     names = [
         name or ("qe_score" if len(entries) == 1 else _name_after(model))
         for (name, _), model in zip(entries, models, strict=True)
@@ -48,6 +49,17 @@ def say_untrained_languages(models: Iterable[Model], codes: Collection[str]) -> 
             say(f"{model.name} was not trained on {', '.join(untrained)}, so its scores there may mean little")
 
 
+def _check_llm_options(models: list[Model], options: ModelOptions) -> None:
+    kinds = {model.name.partition(":")[0] for model in models if model.engine_name == "llm"}
+    if not kinds and (options.llm_url or options.prompt):
+        raise UserError(
+            f"--llm-url and --prompt are for LLM judges, and {models[0].name} is none. "
+            "Name one with --model mqm:NAME or --model da:NAME."
+        )
+    if options.prompt and len(kinds) > 1:
+        raise UserError("One --prompt cannot ask both for a score (da:) and for errors (mqm:). Run them one by one.")
+
+
 def _listed(given: ModelLike | Sequence[ModelLike]) -> Sequence[ModelLike]:
     return given if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
 
@@ -60,7 +72,10 @@ def _split_name(model: ModelLike) -> tuple[str | None, ModelLike]:
 
 
 def _name_after(model: Model) -> str:
-    """`LaBSE` for sentence-transformers/LaBSE, and `Ratio` for package.module:Ratio."""
+    """`LaBSE` for sentence-transformers/LaBSE, `Ratio` for package.module:Ratio, and `da_Tower` for da:org/Tower."""
+    if model.engine_name == "llm":
+        kind, _, served_name = model.name.partition(":")
+        return re.sub(r"[^\w-]+", "_", f"{kind}_{served_name.rpartition('/')[2]}")
     last = re.split(r"[/:]", model.name.replace(os.sep, "/").rstrip("/"))[-1]
     return re.sub(r"[^\w-]+", "_", last)
 

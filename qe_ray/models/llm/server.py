@@ -1,0 +1,152 @@
+"""One request to an OpenAI-compatible server, and what each way of failing means."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import openai
+
+from qe_ray.errors import UserError
+from qe_ray.models.llm.address import KEY_VARIABLE, key_for
+
+_TIMEOUT = openai.Timeout(600, connect=10)
+_QUOTED_CHARACTERS = 300
+_SENT_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
+_OUT_OF_CREDIT = "insufficient_quota"  # OpenAI sends it with the status of a rate limit, but waiting does not help
+_ABOUT_THE_SCHEMA = re.compile("response_format|json_schema")  # some servers give status 500 for what they lack
+
+
+class OutageError(Exception):
+    """The server cannot answer now, but may later."""
+
+    def __init__(self, problem: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(problem)
+        self.status, self.retry_after = status, retry_after
+
+
+class RejectedError(Exception):
+    """The server will never take this request, because of its text or of its settings."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the model wrote, and how many tokens the server counted for the request and the answer."""
+
+    text: str
+    finish_reason: str | None
+    tokens: int
+
+
+class Server:
+    """Raises OutageError, RejectedError, or a UserError where no request at all can succeed."""
+
+    def __init__(self, url: str, served_name: str) -> None:
+        self.url, self.served_name, self._key = url, served_name, key_for(url)
+        # Only a proxy for https is taken from the environment: it cannot read what it passes on.
+        http_client = openai.DefaultHttpxClient(
+            follow_redirects=False, trust_env=url.startswith("https:"), event_hooks={"request": [self._set_headers]}
+        )
+        self._client = openai.OpenAI(
+            base_url=url, api_key="unused", max_retries=0, timeout=_TIMEOUT, http_client=http_client
+        )
+
+    def check_model(self) -> None:
+        """A server with one model, such as llama.cpp, answers under any name, and would stand in for another."""
+        try:
+            (model,) = json.loads(self._client.get("/models", cast_to=bytes))["data"]
+            names = [str(name) for name in (model["id"], *(model.get("aliases") or ()))]
+        except openai.APIConnectionError as error:
+            raise self._unreachable(error) from None
+        except openai.APIStatusError as error:
+            if error.status_code == 503:  # it is still loading its model
+                raise self._meaning_of(error) from None
+            return
+        except (ValueError, KeyError, TypeError):  # it has several models, or does not list them
+            return
+        if _bare(self.served_name) not in map(_bare, names):
+            raise UserError(
+                f"{self.url} has no model {self.served_name}. It serves {self._quoted(names[0])}. "
+                "Give --model that name."
+            )
+
+    def complete(self, request: dict[str, Any]) -> Reply:
+        try:  # `chat.completions.create` would spend more time on its types than on the request
+            body = self._client.post("/chat/completions", cast_to=bytes, body={"model": self.served_name, **request})
+        except openai.APIConnectionError as error:
+            raise self._unreachable(error) from None
+        except openai.APIStatusError as error:
+            raise self._meaning_of(error) from None
+        try:
+            return _reply(json.loads(body))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            text = self._quoted(body.decode(errors="replace"))
+            raise OutageError(f"its answer is no chat completion: {text}") from None
+
+    def without_key(self, text: str) -> str:
+        """Servers repeat a wrong key in their complaints."""
+        return text.replace(self._key, "[the key]") if self._key else text
+
+    def _set_headers(self, request: Any) -> None:
+        """The client adds headers from OPENAI_* variables, which are not meant for this server."""
+        for name in set(request.headers) - _SENT_HEADERS:
+            del request.headers[name]
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+
+    def _unreachable(self, error: Exception) -> OutageError:
+        return OutageError(self._quoted(str(error.__cause__ or "") or str(error)))
+
+    def _meaning_of(self, error: openai.APIStatusError) -> Exception:
+        status, text = error.status_code, error.response.text
+        message = error.body.get("message") if isinstance(error.body, dict) else None
+        problem = f"status {status}: {self._quoted(str(message or text))}"
+        if status in (401, 403):
+            if self._key:
+                return UserError(f"{self.url} refuses the key ({problem}). Put the right one in {KEY_VARIABLE}.")
+            return UserError(f"{self.url} asks for a key ({problem}). Put it in the variable {KEY_VARIABLE}.")
+        if status == 402 or _OUT_OF_CREDIT in text:
+            return UserError(f"The account at {self.url} is out of credit ({problem}). Finished work is kept.")
+        if status in (400, 413, 422) or (status == 500 and _ABOUT_THE_SCHEMA.search(text)):
+            return RejectedError(problem)
+        if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
+            return OutageError(problem, status, _retry_after(error.response.headers.get("retry-after", "")))
+        if status < 400:
+            place = self._quoted(error.response.headers.get("location", "another address"))
+            return UserError(f"{self.url} redirects to {place}. If your text may go there, give that as --llm-url.")
+        return UserError(
+            f"{self.url} does not serve {self.served_name} ({problem}). Check the model's name, and --llm-url, "
+            "which mostly ends in /v1."
+        )
+
+    def _quoted(self, text: str) -> str:
+        printable = "".join(each if each.isprintable() else " " for each in self.without_key(text)[:_QUOTED_CHARACTERS])
+        return " ".join(printable.split())
+
+
+def _reply(completion: Any) -> Reply:
+    choice, usage = completion["choices"][0], completion.get("usage") or {}
+    content = choice["message"].get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part.get("text", "") for part in content)
+    tokens = usage.get("total_tokens") or (usage.get("prompt_tokens") or 0) + (usage.get("completion_tokens") or 0)
+    return Reply(str(content), choice.get("finish_reason"), int(tokens))
+
+
+def _bare(name: str) -> str:
+    """llama.cpp names a model by its file, and Ollama adds a tag."""
+    return name.lower().rpartition("/")[2].removesuffix(".gguf").removesuffix(":latest")
+
+
+def _retry_after(header: str) -> float:
+    """The header holds seconds or a date."""
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return 0
