@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
@@ -58,31 +60,25 @@ def _against_best_system(loaded: LoadedTable, groups: np.ndarray, picks: np.ndar
     """How people rated the picks beside the best single system, on the sources where both have a human score."""
     if not (loaded.has_human_scores and loaded.has("tgt_system")):
         return []
+    picked = loaded.human[picks][groups]
+    labels = {"pair": loaded.pairs.codes, "system": loaded.systems.codes, "group": groups}
+    rows = pa.table(labels | {"human": loaded.human, "picked": picked}).filter(~np.isnan(loaded.human + picked))
+    # Arrow groups these, since importing Polars would add a third to the command's time.
+    by_source = rows.group_by(list(labels), use_threads=False).aggregate([("human", "mean"), ("picked", "mean")])
+    by_source = by_source.rename_columns({"human_mean": "human", "picked_mean": "picked"})
+    by_system = by_source.group_by(["pair", "system"], use_threads=False).aggregate(
+        [("human", "mean"), ("picked", "mean"), ("group", "count")]
+    )
 
-    import polars as pl
+    def lead_over_picks(system: dict[str, Any]) -> float:
+        lead = float(system["human_mean"] - system["picked_mean"])
+        return -lead if loaded.human_lower_is_better else lead
 
-    rows = pl.DataFrame(
-        {
-            "pair": loaded.pairs.codes,
-            "system": loaded.systems.codes,
-            "group": groups,
-            "human": loaded.human,
-            "picked": loaded.human[picks][groups],
-        }
-    )
-    lead = pl.col("human") - pl.col("picked")
-    best_systems = (
-        rows.drop_nans()
-        .group_by("pair", "system", "group")
-        .mean()
-        .group_by("pair", "system")
-        .agg(pl.col("human", "picked").mean(), sources=pl.len())
-        .sort(lead if loaded.human_lower_is_better else -lead, "system")
-        .unique("pair", keep="first")
-    )
-    return sorted(
-        f"{loaded.pairs.names[best['pair']]}: mean human score {best['picked']:.2f} for "
-        f"{counted(best['sources'], 'pick')}, {best['human']:.2f} for the best single system "
-        f"({loaded.systems.names[best['system']]})"
-        for best in best_systems.iter_rows(named=True)
-    )
+    best_systems: dict[str, dict[str, Any]] = {}
+    for system in sorted(by_system.to_pylist(), key=lead_over_picks, reverse=True):
+        best_systems.setdefault(loaded.pairs.names[system["pair"]], system)
+    return [
+        f"{pair}: mean human score {best['picked_mean']:.2f} for {counted(best['group_count'], 'pick')}, "
+        f"{best['human_mean']:.2f} for the best single system ({loaded.systems.names[best['system']]})"
+        for pair, best in sorted(best_systems.items())
+    ]

@@ -93,6 +93,22 @@ def test_two_aligned_files(cli, tmp_path):
     assert [file.read_text("utf-8") for file in aligned] == [f"{SOURCE}\n", "Unser Zug hatte wieder Verspätung.\n"]
 
 
+def test_nothing_that_a_kill_could_leave_has_a_name_before_the_rows_are_written(tmp_path):
+    names_seen = []
+
+    class WatchedScores:  # filter asks for these once it has copied the table aside
+        def __len__(self):
+            names_seen.append([path.name for path in tmp_path.iterdir()])
+            return len(ROWS)
+
+        def __getitem__(self, row):
+            return range(len(ROWS))[row]
+
+    qe_ray.filter(ROWS, tmp_path / "kept.jsonl", metric={"rank": WatchedScores()}, top=1)
+    assert names_seen and not any(names_seen)
+    assert [path.name for path in tmp_path.iterdir()] == ["kept.jsonl"]
+
+
 def test_top_is_a_share_of_each_language_pair_in_input_order(rated):
     table = pa.concat_tables([rated] * 20)  # several batches
     scores = np.random.default_rng(0).random(len(table)) + (table["tgt_lang"].to_numpy() == "zh")
