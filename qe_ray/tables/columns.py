@@ -23,6 +23,7 @@ TEXT_COLUMNS = ("src_text", "tgt_text", "ref_text")
 LANGUAGE_COLUMNS = ("src_lang", "tgt_lang")
 LABEL_COLUMNS = (*LANGUAGE_COLUMNS, "tgt_system")
 OUR_COLUMNS = (*TEXT_COLUMNS, *LABEL_COLUMNS, "lp", "doc_id", "score", "qe_score", "flags")
+AUDIO_COLUMNS = ("audio", "audio_path")
 MAX_NESTING = 32  # Arrow's files and Parquet give up not far beyond this
 
 

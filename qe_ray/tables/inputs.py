@@ -63,6 +63,7 @@ class Input:
         self.column_names: list[str] = []  # as the files spell them
         self.stored_format: int | None = None  # the lowest, among the files that qe-ray wrote
         self._parts = parts
+        self._files_by_label = {str(file): file for file in self.files}
         self._bad_lines = BadLines(skip_bad_lines)
         self._is_one_of_many = False
         self._has_reported = False
@@ -134,8 +135,16 @@ class Input:
         return columns.concatenated(list(self.batches(wanted)))
 
     def where(self, row: int) -> str:
-        start, origin = self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1]
+        start, origin = self._origin_of(row)
         return origin(int(row) - start)
+
+    def file_of(self, row: int) -> Location | None:
+        """None for a table in memory."""
+        return self._files_by_label.get(self._origin_of(row)[1].file)
+
+    @property
+    def skips_bad_lines(self) -> bool:
+        return self._bad_lines.skip
 
     @property
     def found(self) -> list[str]:
@@ -174,6 +183,10 @@ class Input:
         engines = "+".join(sorted({signature.engine for signature in known}))
         precisions = "+".join(sorted({signature.precision for signature in known}))
         return replace(known[0], engine=engines, precision=precisions)
+
+    def _origin_of(self, row: int) -> tuple[int, Origin]:
+        """That of the row's batch, with the batch's first row."""
+        return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1]
 
     def _take_note_of(self, piece: Piece, renamer: Renamer) -> None:
         self.column_names = list(dict.fromkeys(self.column_names + [name.strip() for name in piece.column_names]))

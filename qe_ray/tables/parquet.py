@@ -57,14 +57,17 @@ def _format_1_signatures(stored: dict[str, Any], schema: pa.Schema) -> dict[str,
 
 
 @contextmanager
-def opened(file: Location) -> Iterator[pq.ParquetFile]:
-    """Read it with threads only if `allows_threads`."""
+def opened(file: Location, whole_row_groups: bool = True) -> Iterator[pq.ParquetFile]:
+    """`whole_row_groups` lets a remote file be fetched in few, large requests."""
     with file.open() if file.compression else file.open_as_stored() as binary:
         try:
-            if allows_threads(file):
-                yield pq.ParquetFile(file.path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
-            else:
-                yield pq.ParquetFile(binary, pre_buffer=not file.is_local, page_checksum_verification=True)
+            pre_buffer = whole_row_groups and not file.is_local
+            yield pq.ParquetFile(
+                file.path if _allows_threads(file) else binary,
+                pre_buffer=pre_buffer,
+                buffer_size=0 if pre_buffer else 1 << 20,
+                page_checksum_verification=True,
+            )
         except (pa.ArrowException, OSError, UnicodeError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise  # the system's complaint, not Arrow's about the content
@@ -73,11 +76,11 @@ def opened(file: Location) -> Iterator[pq.ParquetFile]:
             ) from error
 
 
-def allows_threads(file: Location) -> bool:
+def _allows_threads(file: Location) -> bool:
     """Arrow must open the file itself: a thread of its own that holds a Python file at exit aborts the process."""
     return file.is_local and not file.is_pipe and not file.compression
 
 
 def read_whole(file: Location, columns: list[str] | None = None) -> pa.Table:
     with opened(file) as parquet:
-        return parquet.read(columns, use_threads=allows_threads(file))
+        return parquet.read(columns, use_threads=_allows_threads(file))

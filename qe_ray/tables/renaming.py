@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import LANGUAGE_COLUMNS, OUR_COLUMNS, Wanted, fold, missing_column
+from qe_ray.tables.columns import AUDIO_COLUMNS, LANGUAGE_COLUMNS, OUR_COLUMNS, Wanted, fold, missing_column
 
 SHEET = "sheet"  # --column sheet=NAME picks a sheet of a workbook
 _OTHER_NAMES = {"src": "src_text", "mt": "tgt_text", "ref": "ref_text"}  # COMET's
@@ -35,7 +35,7 @@ class Renamer:
 
     def __init__(self, wanted: Wanted, mapping: Mapping[str, str]) -> None:
         for ours in mapping:
-            if ours not in (*OUR_COLUMNS, SHEET):
+            if ours not in (*OUR_COLUMNS, *AUDIO_COLUMNS, SHEET):
                 raise UserError(f"--column {ours}=… names none of these: {', '.join(OUR_COLUMNS)}.")
         self.wanted = wanted
         self.mapping = {ours: str(theirs) for ours, theirs in mapping.items() if ours != SHEET}

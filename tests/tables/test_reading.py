@@ -149,6 +149,13 @@ def test_audio_is_never_read(tmp_path):
     assert read(path, Wanted(everything=True)) == ROWS
 
 
+def test_audio_is_read_for_a_command_that_names_it(tmp_path):
+    rows = [row | {"sound": {"bytes": b"RIFF", "path": "a.wav"}} for row in ROWS]
+    pq.write_table(pa.Table.from_pylist(rows), path := tmp_path / "a.parquet")
+    for table in (path, rows):
+        assert read(table, Wanted(("audio",)), columns={"audio": "sound"}) == [{"audio": rows[0]["sound"]}] * 2
+
+
 def write_csv(path, rows):
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])

@@ -15,17 +15,18 @@ from qe_ray.tables.readers.pieces import Origin, Piece
 from qe_ray.tables.readers.reading import Reading
 
 
-def column_names(file: str, schema: pa.Schema) -> list[str]:
-    """Without embedded audio and the index that pandas saves."""
+def column_names(file: str, schema: pa.Schema, reading: Reading) -> list[str]:
+    """Without the index that pandas saves, and without embedded audio unless it is wanted."""
     for name, count in Counter(schema.names).most_common(1):
         if count > 1:
             raise UserError(f"{file} has two columns named {name}. Rename or remove one.")
-    return [field.name for field in schema if not is_audio(field) and field.name != "__index_level_0__"]
+    names = [field.name for field in schema if not is_audio(field) or reading.keeps_audio(field.name)]
+    return [name for name in names if name != "__index_level_0__"]
 
 
 def arrow_pieces(file: str, schema: pa.Schema, tables: Iterable[pa.Table], reading: Reading) -> Iterator[Piece]:
     """`schema` is that of the whole file. The tables have a piece's size, and at least the selected columns."""
-    names, signatures = column_names(file, schema), stored_signatures(schema, file)
+    names, signatures = column_names(file, schema, reading), stored_signatures(schema, file)
     selected = reading.select(file, names)
     no_rows = Piece(
         pa.table({}), names, Origin(file, "row", ()), signatures=signatures, stored_format=stored_format(schema)

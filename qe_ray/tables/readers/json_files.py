@@ -26,7 +26,7 @@ def read_json(file: Location, reading: Reading) -> Iterator[Piece]:
     if not start.strip():
         raise UserError(f"{file} has no rows. It needs one JSON object a line.")
     if start.lstrip().startswith("[") or _BY_SYSTEM.match(start):
-        return record_pieces(file, "object", _document_rows(file, reading.options.encoding), reading)
+        return record_pieces(file, "object", _document_rows(file, reading), reading)
     return record_pieces(file, "line", _line_rows(file, reading), reading)
 
 
@@ -52,11 +52,12 @@ def _line_rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
             problem = f"{file}, line {number} is no JSON object ({_reason(error)})."
             reading.bad_lines.reject(file, number, problem, way_out)
             continue
-        if _without_audio(record):
+        if _without_audio(record, reading):
             yield number, record, len(content)
 
 
-def _document_rows(file: Location, encoding: str | None) -> Iterator[Row[Record]]:
+def _document_rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
+    encoding = reading.options.encoding
     with open_text(file, encoding) as text:
         document = _Document(file, text, encoding)
         count = 0
@@ -64,7 +65,8 @@ def _document_rows(file: Location, encoding: str | None) -> Iterator[Row[Record]
             rows = document.objects() if sign == "[" else _rows_by_system(document)
             for record, size in rows:
                 count += 1
-                yield count, record, size
+                if _without_audio(record, reading):
+                    yield count, record, size
 
 
 def _rows_by_system(document: _Document) -> Iterator[tuple[dict[str, Any], int]]:
@@ -76,8 +78,8 @@ def _rows_by_system(document: _Document) -> Iterator[tuple[dict[str, Any], int]]
             yield {"doc_id": position, "tgt_system": system} | record, size
 
 
-def _without_audio(record: dict[str, Any]) -> dict[str, Any]:
-    if "audio" in record and not isinstance(record["audio"], str):
+def _without_audio(record: dict[str, Any], reading: Reading) -> dict[str, Any]:
+    if "audio" in record and not isinstance(record["audio"], str) and not reading.wants_audio:
         del record["audio"]
     return record
 
@@ -98,9 +100,7 @@ class _Document:
     def objects(self) -> Iterator[tuple[dict[str, Any], int]]:
         """Those of an array, each with its size."""
         for _ in self.members("[", "]"):
-            record, size = self.value(dict, "an object for each row")
-            if _without_audio(record):
-                yield record, size
+            yield self.value(dict, "an object for each row")
 
     def members(self, opening: str, closing: str) -> Iterator[None]:
         """Stops before each member of an array or an object, for the caller to read it."""

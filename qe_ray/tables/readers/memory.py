@@ -11,7 +11,7 @@ import pyarrow as pa
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import array_of, fold
 from qe_ray.tables.readers.arrow import arrow_pieces
-from qe_ray.tables.readers.pieces import Piece, slices
+from qe_ray.tables.readers.pieces import AUDIO_ROWS, Piece, slices
 from qe_ray.tables.readers.reading import Reading
 from qe_ray.tables.readers.records import problem_with, record_pieces, sized
 
@@ -26,7 +26,7 @@ def read_memory(table: Any, reading: Reading) -> Iterator[Piece]:
     if hasattr(table, "with_format"):
         return _dataset_pieces(table, reading)
     try:
-        data = _to_arrow(table)
+        data = _to_arrow(table, reading)
     except (TypeError, ValueError, pa.ArrowException) as error:
         raise UserError(
             f"Cannot read a {type(table).__name__} as a table ({error!a}). Pass a path, a list of dictionaries, "
@@ -42,13 +42,13 @@ def _dataset_pieces(dataset: Any, reading: Reading) -> Iterator[Piece]:
             f"Pass one of them, such as dataset[{str(next(iter(dataset), 'test'))!r}]."
         )
     # Its `data` would ignore an earlier select, filter or shuffle.
-    tables = iter(dataset.with_format("arrow").iter(_DATASET_ROWS))
+    tables = iter(dataset.with_format("arrow").iter(AUDIO_ROWS if reading.wants_audio else _DATASET_ROWS))
     if (first := next(tables, None)) is not None:
         small_tables = chain.from_iterable(map(slices, chain([first], tables)))
         yield from arrow_pieces(IN_MEMORY, first.schema, (table.combine_chunks() for table in small_tables), reading)
 
 
-def _to_arrow(table: Any) -> pa.Table:
+def _to_arrow(table: Any, reading: Reading) -> pa.Table:
     if isinstance(table, pa.Table):
         return table
     if hasattr(table, "to_arrow"):  # Polars
@@ -56,7 +56,8 @@ def _to_arrow(table: Any) -> pa.Table:
     if not (isinstance(table, Mapping) or (hasattr(table, "iloc") and hasattr(table, "columns"))):
         return pa.table(table)
     columns = [(str(name), values) for name, values in table.items()]
-    columns = [(name, values) for name, values in columns if not _is_embedded_audio(name, values)]
+    if not reading.wants_audio:
+        columns = [(name, values) for name, values in columns if not _is_embedded_audio(name, values)]
     return pa.table([_to_array(name, values) for name, values in columns], names=[name for name, _ in columns])
 
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import opened
 from qe_ray.tables.readers.arrow import arrow_pieces, column_names
-from qe_ray.tables.readers.pieces import PIECE_BYTES, PIECE_ROWS, Piece
+from qe_ray.tables.readers.pieces import AUDIO_ROWS, PIECE_BYTES, PIECE_ROWS, Piece
 from qe_ray.tables.readers.reading import Reading
 
 # A file does not say how large its rows are once decoded, so few are decoded at a time.
@@ -18,20 +18,24 @@ _ROWS_AT_A_TIME = 256
 
 
 def read_parquet(file: Location, reading: Reading) -> Iterator[Piece]:
-    with opened(file) as parquet:
+    with opened(file, whole_row_groups=not reading.wants_audio) as parquet:
         schema = parquet.schema_arrow
-        selected = reading.select(file, column_names(str(file), schema))
-        yield from arrow_pieces(str(file), schema, _tables(parquet, selected), reading)
+        selected = reading.select(file, column_names(str(file), schema, reading))
+        step = AUDIO_ROWS if reading.wants_audio else _ROWS_AT_A_TIME
+        yield from arrow_pieces(str(file), schema, _tables(parquet, selected, step), reading)
 
 
-def _tables(parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.Table]:
+def _tables(parquet: pq.ParquetFile, columns: list[str], step: int) -> Iterator[pa.Table]:
     gathered: list[pa.RecordBatch] = []
-    size = 0
-    for batch in parquet.iter_batches(_ROWS_AT_A_TIME, columns=columns, use_threads=False):
-        gathered.append(batch)
-        size += batch.get_total_buffer_size()
-        if size >= PIECE_BYTES or len(gathered) * _ROWS_AT_A_TIME >= PIECE_ROWS:
-            yield pa.Table.from_batches(gathered).combine_chunks()
-            gathered, size = [], 0
+    rows = size = 0
+    # Arrow would fetch and keep all the row groups of a remote file at once.
+    for group in range(parquet.num_row_groups):
+        for batch in parquet.iter_batches(step, [group], columns, use_threads=False):
+            gathered.append(batch)
+            rows += len(batch)
+            size += batch.get_total_buffer_size()
+            if size >= PIECE_BYTES or rows >= PIECE_ROWS:
+                yield pa.Table.from_batches(gathered).combine_chunks()
+                gathered, rows, size = [], 0, 0
     if gathered:
         yield pa.Table.from_batches(gathered).combine_chunks()

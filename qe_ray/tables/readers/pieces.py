@@ -15,6 +15,7 @@ T = TypeVar("T")
 # A piece ends at whichever comes first, so that long texts or many columns cannot fill the memory.
 PIECE_ROWS = 16384
 PIECE_BYTES = 16 << 20
+AUDIO_ROWS = 8  # decoded at a time where a row may hold megabytes of sound
 
 Row = tuple[int, T, int]  # its line or row number, its content, and about how many bytes that takes
 

@@ -57,6 +57,14 @@ class Reading:
     partition: Mapping[str, str] = field(default_factory=dict)  # columns that the file's path gives
     notes: list[str] = field(default_factory=list)  # said once, after the first pass
 
+    @property
+    def wants_audio(self) -> bool:
+        """Embedded audio is large, so it is read only for a command that names it."""
+        return "audio" in self.renamer.wanted.names
+
+    def keeps_audio(self, name: str) -> bool:
+        return self.wants_audio and self.renamer.meaning(name) == "audio"
+
     def renaming(self, file: object, names: Sequence[str]) -> Renaming:
         return self.renamer.renaming(str(file), [*names, *self._partition_columns(names)])
 

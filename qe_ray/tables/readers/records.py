@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from qe_ray.errors import UserError
@@ -21,7 +22,13 @@ TOO_DEEP = f"its lists or objects are nested more than {MAX_NESTING} deep"
 
 def sized(number: int, record: Record) -> Row[Record]:
     """For a reader that does not know how much of the file the record took."""
-    return number, record, sum([len(value) for value in record.values() if type(value) is str])
+    return number, record, sum([len(value) if type(value) is str else _size(value) for value in record.values()])
+
+
+def _size(value: Any) -> int:
+    """Roughly, and without going deeper than embedded audio does."""
+    members = value.values() if isinstance(value, dict) else [value]
+    return sum(len(member) for member in members if isinstance(member, bytes | str | list | np.ndarray))
 
 
 def record_pieces(file: object, unit: str, rows: Iterable[Row[Record]], reading: Reading) -> Iterator[Piece]:
