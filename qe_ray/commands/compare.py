@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -11,17 +11,16 @@ from qe_ray.decisions.system_names import system_called
 from qe_ray.errors import UserError
 from qe_ray.evaluation.corpus import COUNTS
 from qe_ray.formatting import counted
-from qe_ray.options import ReadOptions, choose
+from qe_ray.options import ReadOptions
 from qe_ray.report.spans import annotation_columns
 from qe_ray.signature import detail_column
 from qe_ray.tables.direction import refuse_reversed
-from qe_ray.tables.flags import FLAG_COLUMNS
+from qe_ray.tables.flags import FLAG_COLUMNS, allowed_flags
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.metrics import MetricLike, Names, as_names, chosen_metrics, possible_columns
+from qe_ray.tables.metrics import MetricLike, Names, chosen_metrics, possible_columns
 from qe_ray.tables.outputs import output_file
-from qe_ray.tables.text_flags import FAULTS
 
 MOST_SYSTEMS = 100
 
@@ -51,7 +50,7 @@ def compare(
     """
     if bands is not None and (len(bands) != 3 or not bands[0] < bands[1] < bands[2]):
         raise UserError("--bands takes three rising thresholds, such as 0.5 0.7 0.8.")
-    allowed = [choose("flag", flag, FAULTS) for flag in as_names(allow)]
+    allowed = allowed_flags(allow)
     reading = ReadOptions(encoding=encoding, columns=columns or {}, src_lang=src_lang, tgt_lang=tgt_lang)
     loaded = _read(Input.of(table, reading), metric, by, for_report=report is not None)
     loaded = loaded.directed(lower_is_better, higher_is_better)
@@ -80,7 +79,7 @@ def _read(table_input: Input, metric: MetricLike | None, by: str | None, for_rep
     return LoadedTable.read(table_input, metrics, ("tgt_system",), tuple(optional), allow_null=True)
 
 
-def _rankings(loaded: LoadedTable, by: str | None, allow: Sequence[str]) -> list[Ranking]:
+def _rankings(loaded: LoadedTable, by: str | None, allow: Collection[str]) -> list[Ranking]:
     rankings: list[Ranking] = []
     for metric in loaded.metrics:
         unscored = int(np.isnan(metric.values).sum())

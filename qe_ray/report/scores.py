@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -62,7 +64,7 @@ def _systems(loaded: LoadedTable, with_human: bool) -> Section | None:
     return Section("System ranking", about, header, table, notes=notes[:_RANKED_SYSTEMS])
 
 
-def _ranks(ranking: Ranking) -> dict[str, dict]:
+def _ranks(ranking: Ranking) -> dict[str, dict[str, Any]]:
     """Each system's standing, with a `rank` that neighbours with the same score share."""
     position = pl.int_range(1, pl.len() + 1)
     standings = ranking.standings.with_columns(rank=position)
@@ -84,6 +86,7 @@ def _worst(loaded: LoadedTable) -> Section | None:
         return None
     metric, annotations = loaded.metrics[0], Annotations.of(loaded)
     worst = np.argsort(metric.merit, kind="stable")[:_WORST_ROWS]
+    worst = worst[~np.isnan(metric.values[worst])]
     columns: dict[str, list[Cell]] = {metric.name: [f"{metric.values[row]:.4f}" for row in worst]}
     if loaded.has("tgt_system"):
         columns["system"] = [loaded.systems.names[code] for code in loaded.systems.codes[worst]]

@@ -6,10 +6,13 @@ import shutil
 from contextlib import contextmanager
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
+from qe_ray.report.evaluation import write_unlabelled_report
 from qe_ray.tables.columns import with_columns
+from qe_ray.tables.locations import Location
 from tests.decisions.test_comparison import UNEVEN, with_faults
 
 HOSTILE = '<img src=x onerror="document.title=1"></td></svg><script>document.title=2</script>$\\x$'
@@ -47,7 +50,11 @@ def hostile(rated):
     span = {"start": 2, "end": 8, "text": "<img s", "severity": "major", "confidence": 0.5}
     systems = [HOSTILE if name == "a" else name for name in rated["tgt_system"].to_pylist()]
     rows = len(rated)
-    changes = {"tgt_system": systems, "tgt_text": ["🌞好" + HOSTILE] * rows, "error_spans": [[span]] * rows}
+    changes = {
+        "tgt_system": systems,
+        "tgt_text": [f"🌞好{HOSTILE} {row}" for row in range(rows)],
+        "error_spans": [[span]] * rows,
+    }
     return with_columns(rated, changes | {"flags": [["truncated"]] * 7 + [[]] * (rows - 7)})
 
 
@@ -173,3 +180,14 @@ def test_a_table_with_only_scores_gets_a_report(browser, tmp_path):
     with opened(browser, tmp_path / "page.html") as page:
         assert rows_of(section(page, "Correlation over all rows")) == [["all", "errors", "100.0", "100.0", "100.0"]]
         assert section(page, "across k").count() == 0
+
+
+def test_the_report_of_a_job_without_human_scores_passes_over_unscored_rows(browser, rated, tmp_path):
+    table = with_columns(rated, {"qe_score": [None, *rated["qe_score"].to_pylist()[1:]]}).drop_columns("score")
+    pq.write_table(table, tmp_path / "test.parquet")
+    write_unlabelled_report(
+        Location.of(tmp_path / "page.html"), str(tmp_path / "test.parquet"), qe_ray.calibrate(rated)
+    )
+    with opened(browser, tmp_path / "page.html") as page:
+        assert rows_of(section(page, "System ranking"))[0][:4] == ["en-de", "1", "a", "119"]
+        assert ["unscored", "1"] in rows_of(section(page, "Flags"))
