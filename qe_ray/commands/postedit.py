@@ -1,0 +1,146 @@
+"""Has an LLM correct the translations that score badly."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.console import progress, say
+from qe_ray.decisions.postediting import Candidates, marked_errors, weak_rows
+from qe_ray.errors import UserError
+from qe_ray.formatting import counted
+from qe_ray.models.llm.assignments import PostEditing
+from qe_ray.models.llm.model import LanguageModel
+from qe_ray.options import ModelOptions, ReadOptions
+from qe_ray.scoring.journal import Journal
+from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
+from qe_ray.scoring.parts import Parts
+from qe_ray.scoring.plan import model_input
+from qe_ray.scoring.threads import score_on_threads
+from qe_ray.scoring.units import UnitScorer
+from qe_ray.tables.columns import refuse_long_segments, with_columns
+from qe_ray.tables.direction import refuse_reversed
+from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.loaded import LoadedTable
+from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.metrics import MetricLike, Names, chosen_metric
+from qe_ray.tables.outputs import OutputFolder
+from qe_ray.tables.writers import deliver, table_target
+
+_TEXTS = ("src_text", "tgt_text")
+_NAMED_ROWS = 5
+
+
+def postedit(
+    table: TableLike,
+    output: PathLike | None = None,
+    *,
+    below: float,
+    model: str,
+    llm_url: str,
+    llm_concurrency: int = ModelOptions.llm_concurrency,
+    prompt: PathLike | None = None,
+    metric: MetricLike | None = None,
+    lower_is_better: Names = (),
+    higher_is_better: Names = (),
+    columns: Mapping[str, str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str | None = None,
+) -> pa.Table:
+    """The table's rows, and after each that scores worse than `below`, an LLM's correction as another candidate.
+
+    `model` is the name that the server at `llm_url` knows. The result has no scores: give it to `score`, and
+    then to `rerank`, which keeps a correction only if it scores better. The answers are kept beside `output`,
+    so that the same call does not pay for them again.
+    """
+    if math.isnan(below):
+        raise UserError("--below must be a number on the metric's scale, such as 0.7.")
+    if model.startswith(("mqm:", "da:")):
+        raise UserError(
+            f"{model} is a judge. Give postedit the server's name alone: --model {model.partition(':')[2]}."
+        )
+    options = ModelOptions(llm_url=llm_url, llm_concurrency=llm_concurrency, prompt=prompt)
+    editor = LanguageModel(PostEditing(), model, options)
+    table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
+    loaded = LoadedTable.read(table_input, chosen_metric(metric, table_input), _TEXTS, everything=True, allow_null=True)
+    loaded = loaded.directed(lower_is_better, higher_is_better)
+    refuse_reversed(loaded)
+    refuse_long_segments(loaded.table, _TEXTS, loaded.where)
+    target = table_target(output, [*loaded.files, *([Location.of(prompt)] if prompt else [])])
+    if target and target.suffix == ".txt":
+        raise UserError(f"{target} would lack the sources, which `score` needs. End its name in .parquet or .jsonl.")
+
+    candidates, rows = Candidates(loaded), weak_rows(loaded, below)
+    requests = with_columns(loaded.table.take(rows), {"errors": pa.array(marked_errors(loaded, rows), pa.string())})
+    corrections = {}
+    if len(rows):
+        with _answers_folder(target) as folder:
+            requests = model_input(requests, editor.fields)
+            answers = _corrections(editor, requests, Parts(folder, editor), lambda index: loaded.where(rows[index]))
+        corrections = {int(row): text for row, text in zip(rows, answers, strict=True) if text is not None}
+
+    edited = candidates.with_corrections(corrections)
+    added = len(edited) - len(loaded)
+    say(f"Added {counted(added, 'correction')}; {len(corrections) - added:,} more only repeat a candidate")
+    if candidates.left_out:
+        say(f"Left out {', '.join(candidates.left_out)}: score the result, and then rerank it")
+    return deliver(edited, {}, target)
+
+
+@contextmanager
+def _answers_folder(target: Location | None) -> Iterator[Location]:
+    """Its name starts with a dot, so that whoever reads the output's folder does not take the parts for tables."""
+    if target is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Location.of(scratch)
+        return
+    path, label = (name.removesuffix(target.name) + f".{target.name}.answers" for name in (target.path, target.label))
+    folder = Location(target.fs, path, label)
+    with OutputFolder(folder, "postedit", []).held():
+        yield folder
+
+
+def _corrections(
+    editor: LanguageModel, requests: pa.Table, parts: Parts, where: Callable[[int], str]
+) -> list[str | None]:
+    """One for each request, or None where there is no usable one. It sends only what `parts` has no answer to."""
+    Journal(parts).recover()
+    answers: dict[bytes, str] = {}
+
+    def keep(results: pa.Table) -> None:
+        answers.update(zip(results["key"].to_pylist(), results["correction"].to_pylist(), strict=True))
+
+    for part in parts.read():
+        keep(part)
+    requests = requests.append_column("key", keys_to_arrow(np.frombuffer(pair_keys(requests), KEY)))
+    keys = requests["key"].to_pylist()
+    pending = {key: index for index, key in enumerate(keys) if key not in answers}
+    if reused := sum(key in answers for key in keys):
+        say(f"{parts.folder} already has the answers for {counted(reused, 'row')}")
+    failures: dict[bytes, str] = {}
+    if pending:
+        say(f"Sending {counted(len(pending), 'request')} to {editor.served_name}, {editor.concurrency} at a time")
+        outcomes = score_on_threads(UnitScorer(editor, "driver"), [requests.take(list(pending.values()))], parts)
+        tokens = 0
+        try:
+            with closing(outcomes), progress(len(pending), "requests") as advance:
+                for outcome in outcomes:
+                    if len(outcome.scored):
+                        parts.save(outcome.scored)
+                    keep(outcome.scored)
+                    failures |= outcome.failed
+                    tokens += outcome.tokens
+                    advance(outcome.pairs + len(outcome.failed))
+        finally:
+            say(f"{editor.served_name} used {counted(tokens, 'token')}")
+    for key in sorted(failures, key=pending.__getitem__)[:_NAMED_ROWS]:
+        say(f"{where(pending[key])} gets no correction: {failures[key]}")
+    if len(failures) > _NAMED_ROWS:
+        say(f"There is none for {counted(len(failures) - _NAMED_ROWS, 'more row')} either")
+    return [answers.get(key) for key in keys]

@@ -1,0 +1,148 @@
+"""The rows that an LLM is to correct, and the table in which its corrections compete with them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qe_ray.console import say
+from qe_ray.decisions.candidates import candidate_groups
+from qe_ray.errors import UserError
+from qe_ray.formatting import counted
+from qe_ray.models.llm.prompts import quoted
+from qe_ray.signature import detail_column
+from qe_ray.tables.columns import TEXT, TEXT_COLUMNS, as_text, is_text, with_columns
+from qe_ray.tables.flags import holds_our_flags
+from qe_ray.tables.labels import combined, text_codes
+from qe_ray.tables.loaded import LANGUAGES, LoadedTable
+from qe_ray.tables.metrics import DEFAULT_METRIC
+from qe_ray.tables.spans import HUMAN_SPANS, WORD_SCORES, Fields, span_frame
+
+_ERROR_SPANS = "error_spans"
+_ERROR_FIELDS: Fields = {"start": pl.Int64, "end": pl.Int64} | dict.fromkeys(
+    ("text", "category", "severity"), pl.String
+)
+_WRITTEN_BY_SCORE = (DEFAULT_METRIC, _ERROR_SPANS, "mqm_score", WORD_SCORES)  # for formats that hold no signatures
+_OF_THE_SOURCE = (*TEXT_COLUMNS, *LANGUAGES, "lp", "doc_id")
+_FORMER_DOC_ID = "original_doc_id"
+
+
+def weak_rows(loaded: LoadedTable, below: float) -> np.ndarray:
+    """The indices of the rows that score worse than `below`, whichever way the metric points."""
+    metric = loaded.with_scores().metric
+    is_weak = loaded.metric.values > below if metric.lower_is_better else loaded.metric.values < below
+    say(
+        f"{int(is_weak.sum()):,} of {counted(len(loaded), 'row')} to correct, with {metric.name} "
+        f"{'above' if metric.lower_is_better else 'below'} {below:g} "
+        f"(it runs from {metric.values.min():.4g} to {metric.values.max():.4g})"
+    )
+    return np.flatnonzero(is_weak)
+
+
+def marked_errors(loaded: LoadedTable, rows: np.ndarray) -> list[str]:
+    """Each row's error spans, as JSON for the prompt: the metric's own, or else another model's, or else people's."""
+    own_column = detail_column(loaded.metric.column or loaded.metric.name, _ERROR_SPANS)
+    columns = [own_column, *(name for name in loaded.table.column_names if name.endswith(_ERROR_SPANS)), HUMAN_SPANS]
+    table = loaded.table.take(rows)
+    spans = span_frame(table, next(filter(loaded.has, columns), own_column), _ERROR_FIELDS)
+    translations = table["tgt_text"].to_pylist()
+    errors: list[list[dict[str, str]]] = [[] for _ in rows]
+    for span in spans.iter_rows(named=True):
+        if not span["text"] and span["start"] is not None and span["end"] is not None:
+            span["text"] = (translations[span["row"]] or "")[span["start"] : span["end"]]
+        if shown := {name: span[name] for name in ("text", "category", "severity") if span[name]}:
+            errors[span["row"]].append(shown)
+    return list(map(quoted, errors))
+
+
+class Candidates:
+    """A scored table, made ready to take more candidates and to be scored again.
+
+    Creating it refuses all that can be refused, so that this happens before any request is paid for.
+    """
+
+    def __init__(self, loaded: LoadedTable) -> None:
+        self._loaded, self._segments = loaded, _segments(loaded)
+        self.left_out = _scoring_columns(loaded)
+        self._table = self._with_segment_ids(loaded.table.drop_columns(self.left_out))
+
+    def with_corrections(self, corrections: Mapping[int, str]) -> pa.Table:
+        """Each correction follows its row, which therefore wins a draw. One that its source has already is left out."""
+        table, segments = self._table, self._segments.tolist()
+        texts = (text.strip() for text in pc.fill_null(table["tgt_text"], "").to_pylist())
+        present = set(zip(segments, texts, strict=True))
+        rows = [row for row, text in corrections.items() if (segments[row], text) not in present]
+        added = table.take(pa.array(rows, pa.int64()))
+        blanked = {
+            name: pa.nulls(len(rows), table[name].type)
+            for name in table.column_names
+            if self._describes_translation(name)
+        }
+        systems = table["tgt_system"].to_pylist() if self._loaded.has("tgt_system") else ["original"] * len(table)
+        new_values = {
+            "tgt_text": pa.array([corrections[row] for row in rows], table["tgt_text"].type),
+            "tgt_system": pa.array([f"{systems[row] or 'original'}+postedit" for row in rows], TEXT),
+        }
+        table = with_columns(table, {"tgt_system": pa.array(systems, TEXT)})
+        joined = pa.concat_tables([table, with_columns(added, blanked | new_values)])
+        return joined.take(np.argsort([*range(len(table)), *rows], kind="stable"))
+
+    def _describes_translation(self, name: str) -> bool:
+        """Whether a column speaks of the translation, such as a score of it, and so does not hold for a correction."""
+        if name in (*_OF_THE_SOURCE, _FORMER_DOC_ID):
+            return False
+        if name in (
+            "score",
+            HUMAN_SPANS,
+            (self._loaded.metric.column or "").partition(".")[0],
+            self._loaded.metric.column,
+        ):
+            return True
+        column = self._table[name]
+        if self._segments.max() < len(column) - 1:  # some sources have several candidates, which shows it
+            try:
+                return bool(combined(self._segments, text_codes(column)).max() > self._segments.max())
+            except pa.ArrowException:  # bytes that are no text
+                return False
+        if pa.types.is_floating(column.type) or is_text(column.type):
+            return bool(pc.any(pc.match_substring_regex(as_text(column), r"^-?\d*\.\d+(e-?\d+)?$")).as_py())
+        return False
+
+    def _with_segment_ids(self, table: pa.Table) -> pa.Table:
+        """Sources will differ in their number of candidates, so `rerank` needs a doc_id to tell repeats apart."""
+        loaded = self._loaded
+        if not loaded.has("doc_id"):
+            return table.append_column("doc_id", pa.array(self._segments + 1))
+        doc_ids = loaded.labels("doc_id", blank="")
+        if "" not in doc_ids.names and combined(loaded.pairs.codes, doc_ids.codes).max() == self._segments.max():
+            return table
+        if loaded.has(_FORMER_DOC_ID):
+            raise UserError(f"The doc_id of {loaded.input.name} does not tell its segments apart. Number them in it.")
+        say(f"doc_id does not tell the segments apart, so it now numbers them, and its values are in {_FORMER_DOC_ID}")
+        return with_columns(table, {"doc_id": pa.array(self._segments + 1), _FORMER_DOC_ID: table["doc_id"]})
+
+
+def _segments(loaded: LoadedTable) -> np.ndarray:
+    """As `rerank` groups the rows; but in one system's output, a sentence that comes again is another segment."""
+    sources = loaded.required_sources
+    has_one_system = not loaded.has("tgt_system") or len(loaded.systems.names) == 1
+    is_numbered = (
+        loaded.has("doc_id") and combined(loaded.pairs.codes, loaded.labels("doc_id", "").codes).max() == sources.max()
+    )
+    if has_one_system and not is_numbered and np.median(np.bincount(sources)) < 2:
+        return np.arange(len(loaded))
+    return candidate_groups(loaded)
+
+
+def _scoring_columns(loaded: LoadedTable) -> list[str]:
+    """What `score` wrote. The corrections lack it, and `score` would refuse to overwrite it in a CSV or JSONL file."""
+    names = {*_WRITTEN_BY_SCORE}
+    for metric, signature in loaded.input.signatures.items():
+        names.update([metric, *(detail_column(metric, detail) for detail in signature.details)])
+    if loaded.has("flags") and holds_our_flags(loaded.table["flags"]):
+        names.add("flags")
+    return [name for name in loaded.table.column_names if name in names]
