@@ -112,9 +112,8 @@ class LoadedTable:
         if not self.has(column):
             raise missing_column(self.input.name, column, self.input.column_names)
         column_labels = labels(self.table[column], column, self.where, blank)
-        if column == "doc_id" and any(
-            name.endswith(".0") for name in column_labels.names
-        ):  # as pandas saves whole numbers
+        # pandas saves the whole number 7 as 7.0 if its column has a gap.
+        if column == "doc_id" and any(name.endswith(".0") for name in column_labels.names):
             return column_labels.renamed([re.sub(r"^(\d+)\.0$", r"\1", name) for name in column_labels.names])
         return column_labels
 
@@ -152,12 +151,12 @@ class LoadedTable:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """The official measure's unit: one language pair and doc_id."""
+        """A number for each row's language pair and doc_id, which is the unit of the official measure."""
         return combined(self.pairs.codes, self.labels("doc_id").codes)
 
     @cached_property
     def sources(self) -> np.ndarray | None:
-        """One language pair, doc_id and src_text, of those that exist. None without the last two."""
+        """A number for each row's language pair, doc_id and src_text. None if the table has neither of the last two."""
         parts = [self.labels("doc_id", blank="").codes] if self.has("doc_id") else []
         parts += [text_codes(self.table["src_text"])] if self.has("src_text") else []
         return combined(self.pairs.codes, *parts) if parts else None
@@ -179,10 +178,11 @@ class LoadedTable:
 
     def slices(self, by: str | None) -> list[tuple[str | None, np.ndarray]]:
         """All rows, then those of each value of a column."""
-        every: list[tuple[str | None, np.ndarray]] = [(None, np.ones(len(self), bool))]
+        all_rows = (None, np.ones(len(self), bool))
         if not by:
-            return every
-        values = self.labels(next((name for name in self.table.column_names if fold(name) == fold(by)), by), "(none)")
+            return [all_rows]
+        column = next((name for name in self.table.column_names if fold(name) == fold(by)), by)
+        values = self.labels(column, blank="(none)")
         if len(values.names) > _MOST_SLICES:
             raise UserError(f"--by {by} has {len(values.names):,} values. Choose a column with at most {_MOST_SLICES}.")
-        return every + list(values.masks())
+        return [all_rows, *values.masks()]
