@@ -23,7 +23,9 @@ def batch_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarra
     """A mask for each of `FAULTS`, from the texts. `reference` says whether the model read ref_text."""
     references = _strings(batch, "ref_text") if reference else None
     languages = _strings(batch, "tgt_lang") if "tgt_lang" in batch.column_names else None
-    return text_flags(_strings(batch, "src_text"), _strings(batch, "tgt_text"), references, languages)
+    # Speech has no source text. Its stand-in is not blank, and has no words to copy.
+    sources = _strings(batch, "src_text") if "src_text" in batch.column_names else ["?"] * len(batch)
+    return text_flags(sources, _strings(batch, "tgt_text"), references, languages)
 
 
 def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.ndarray]:
@@ -38,8 +40,6 @@ def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.nda
         return masks
     if "src_text" in names:
         masks["copy"] = np.zeros(len(batch), bool)  # qe-ray 0.1 also stored it where there is nothing to translate
-    else:
-        batch = batch.append_column("src_text", pa.repeat("?", len(batch)))  # neither blank nor ever copied
     return masks | {flag: masks[flag] | rows for flag, rows in batch_flags(batch).items()}
 
 

@@ -154,3 +154,12 @@ def test_every_language_of_the_identifier_can_be_a_target():
     ]
     wrong = text_flags(["a"] * len(targets), [SPANISH] * len(targets), languages=targets)["wrong_language"]
     assert wrong.mean() > 0.9  # a close relative of Spanish gets the benefit of the doubt
+
+
+def test_translations_without_a_source_text_are_flagged_too():
+    masks = batch_flags(pa.table({"tgt_text": ["?", "", SPANISH], "tgt_lang": ["de"] * 3}))
+    assert {flag: rows.nonzero()[0].tolist() for flag, rows in masks.items()} == {
+        "empty": [1],
+        "copy": [],
+        "wrong_language": [2],
+    }
