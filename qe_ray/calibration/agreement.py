@@ -17,27 +17,34 @@ from qe_ray.evaluation.kernel import Kernel, subroutine
 
 ORDERS = 6
 MOST_CHARACTERS = 4000  # of a translation are compared, which bounds the memory that a source needs
+_SOURCES_AT_ONCE = 64  # whose texts are held as code points
 
 
 def agreement(translations: pa.ChunkedArray, sources: np.ndarray) -> np.ndarray:
     """From 0 to 1. It is 0 for the only translation of a source."""
     order, bounds = sort_within_groups(sources, np.zeros(len(sources)))
-    clipped = pc.utf8_slice_codeunits(pc.fill_null(translations, ""), 0, MOST_CHARACTERS)
-    texts = ["".join(text.split()) for text in clipped.take(order).to_pylist()]
-    starts = np.cumsum([0, *map(len, texts)])
-    characters = np.frombuffer("".join(texts).encode("utf-32-le"), np.int32)
-    shared = np.zeros((len(order), 2))
-    kernel = _agreement.sized(4 * ORDERS * len(characters))
-    over_groups(lambda first, stop: kernel(characters, starts, bounds, first, stop, shared), bounds, 1000)
+    # One array, since Arrow would join the chunks of a column again for every `take`.
+    column, shared = pc.fill_null(translations, "").combine_chunks(), np.zeros((len(order), 2))
+    lengths = np.minimum(np.asarray(pc.utf8_length(column)), MOST_CHARACTERS)
+    kernel = _agreement.sized(4 * ORDERS * int(lengths.sum()))
+
+    def measure(first: int, stop: int) -> None:
+        for source in range(first, stop, _SOURCES_AT_ONCE):
+            edges = bounds[source : min(source + _SOURCES_AT_ONCE, stop) + 1]
+            rows = slice(edges[0], edges[-1])
+            texts = ["".join(text[:MOST_CHARACTERS].split()) for text in column.take(order[rows]).to_pylist()]
+            characters = np.frombuffer("".join(texts).encode("utf-32-le"), np.int32)
+            kernel(characters, np.cumsum([0, *map(len, texts)]), edges - edges[0], shared[rows])
+
+    over_groups(measure, bounds, ORDERS * int(lengths.mean()))
     precision, recall = shared[np.argsort(order)].T
     return np.asarray(2 * precision * recall / np.maximum(precision + recall, 1e-12))
 
 
 @Kernel
-def _agreement(
-    characters: np.ndarray, starts: np.ndarray, bounds: np.ndarray, first: int, stop: int, shared: np.ndarray
-) -> None:
-    for source in range(first, stop):
+def _agreement(characters: np.ndarray, starts: np.ndarray, bounds: np.ndarray, shared: np.ndarray) -> None:
+    """`starts` has each row's place among the characters, and `bounds` each source's place among the rows."""
+    for source in range(len(bounds) - 1):
         low, high = bounds[source], bounds[source + 1]
         if high - low < 2:
             continue

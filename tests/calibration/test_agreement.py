@@ -27,6 +27,7 @@ def test_agreement_is_that_of_every_two_texts(texts):
 
 def test_a_large_table_with_interleaved_sources():
     generator = np.random.default_rng(0)
-    texts = ["".join(generator.choice(list("abcd ü"), generator.integers(200))) for _ in range(300)]
-    found = agreement(pa.chunked_array([texts]), np.arange(300) % 60)
-    assert found[7::60] == pytest.approx(by_comparing_every_two(texts[7::60]), abs=1e-9)
+    texts = ["".join(generator.choice(list("abcd ü"), generator.integers(200))) for _ in range(1000)]
+    found = agreement(pa.chunked_array([texts]), np.arange(1000) % 200)
+    for rows in (slice(source, None, 200) for source in (0, 63, 64, 199)):
+        assert found[rows] == pytest.approx(by_comparing_every_two(texts[rows]), abs=1e-9)
