@@ -38,15 +38,21 @@ available_node_types:
 # The token comes from `ray get-auth-token --generate` on your machine.
 file_mounts:
   ~/qe-ray/pyproject.toml: ./pyproject.toml
+  ~/qe-ray/pin_image.py: ./jobs/pin_image.py
   ~/.ray/auth_token: ~/.ray/auth_token
 
 setup_commands:
-  - test -d ~/venv || (sudo apt-get update && sudo apt-get install -y python3-venv && python3 -m venv ~/venv)
+  # At first boot, the system's own updates hold apt's locks.
+  - >-
+    test -x ~/venv/bin/pip || for attempt in $(seq 60); do
+    sudo apt-get update && sudo apt-get install -y python3-venv && break; sleep 10; done
+  - test -x ~/venv/bin/pip || python3 -m venv ~/venv
   - grep -q RAY_AUTH_MODE ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0' >> ~/.bashrc
   - chmod 600 ~/.ray/auth_token
   - ~/venv/bin/pip install uv
   - ~/venv/bin/uv pip install --python ~/venv -r ~/qe-ray/pyproject.toml --extra cluster --extra s3 "ray==2.61.0" "torch==2.13.0" boto3
-head_setup_commands: []
+head_setup_commands:
+  - ~/venv/bin/python ~/qe-ray/pin_image.py ~/ray_bootstrap_config.yaml
 worker_setup_commands: []
 
 head_start_ray_commands:

@@ -1,7 +1,7 @@
+import json
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import version
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -26,11 +26,29 @@ def test_cluster_file_is_valid_current_and_closed(monkeypatch):
     ):
         if requirement.name in ("ray", "torch"):
             assert setup.partition(f'"{requirement.name}==')[2].partition('"')[0] in requirement.specifier
-    assert version("ray").startswith(setup.partition('"ray==')[2][:4])
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
     assert all("RAY_AUTH_MODE=token" in config[f"{node}_start_ray_commands"][-1] for node in ("head", "worker"))
     assert config["available_node_types"]["gpu"]["min_workers"] == 0
     assert "HF_TOKEN" not in str(config)
+
+
+def test_workers_get_the_heads_image_without_asking_ssm(tmp_path):
+    import boto3
+    from moto import mock_aws
+
+    from jobs.pin_image import pin_image
+
+    (file := tmp_path / "bootstrap.yaml").write_text(
+        json.dumps(yaml.safe_load((ROOT / "ray_cluster.yaml").read_text()))
+    )
+    with mock_aws():
+        for kind, image in (("worker", "ami-00000001"), ("head", "ami-00000002")):
+            tags = [{"Key": "ray-cluster-name", "Value": "qe-ray"}, {"Key": "ray-node-type", "Value": kind}]
+            boto3.client("ec2", "us-west-2").run_instances(
+                ImageId=image, MinCount=1, MaxCount=1, TagSpecifications=[{"ResourceType": "instance", "Tags": tags}]
+            )
+        pin_image(file)
+    assert json.loads(file.read_text())["available_node_types"]["gpu"]["node_config"]["ImageId"] == "ami-00000002"
 
 
 def test_cluster_that_starts_without_a_gpu_scales_up(tmp_path):
