@@ -30,5 +30,6 @@ $(VENV)/.installed: $(VENV)/.torch pyproject.toml
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.torch pyproject.toml
-	$(BIN)/pip install --quiet -e ".[dev,cluster,s3$(COMET)]"
+	$(BIN)/pip install --quiet -e ".[dev,cluster,excel,llm,s3,speech$(COMET)]"
+	$(BIN)/pip install --quiet --no-deps mbrs==0.1.8  # the oracle for MetricX, without its own pins
 	touch $@
