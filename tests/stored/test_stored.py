@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
+from qe_ray.models.protocol import Wrapper
+from qe_ray.models.registry import open_model
+from qe_ray.options import ModelOptions
 from qe_ray.signature import Signature
 
 VERSIONS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -24,10 +28,22 @@ def test_scores_and_calibration_give_the_same_submission(stored):
 
 
 def test_a_finished_part_is_reused(stored, sample, tmp_path):
-    signature = Signature(**json.loads((stored / "run.json").read_text())["signature"])
-    parts = tmp_path / "parts" / signature.key
+    made_by = Signature.from_json(json.loads((stored / "run.json").read_text())["signature"])
+
+    class AsItWas(Wrapper):
+        """Today's model under the scoring version of the part: a later version rightly scores again."""
+
+        @property
+        def signature(self):
+            return replace(self.inner.signature, version=made_by.version)
+
+        def load(self):
+            raise AssertionError("the part was not reused")
+
+    parts = tmp_path / "parts" / made_by.key
     parts.mkdir(parents=True)
-    shutil.copy(stored / "part.parquet", parts / "part-0.parquet")
-    found = qe_ray.score(sample / "test.jsonl", tmp_path, model=signature.model, device="cpu")
-    assert found["qe_score"].equals(pq.read_table(stored / "scores.parquet")["qe_score"])
-    assert len(list(tmp_path.glob("parts/*/*"))) == 1
+    (part,) = stored.glob("part*.parquet")
+    shutil.copy(part, parts / part.name.replace("part.", "part-0."))
+    model = AsItWas(open_model(made_by.model, ModelOptions(device="cpu")))
+    scores = qe_ray.score(sample / "test.jsonl", tmp_path, model=model)
+    assert scores["qe_score"].equals(pq.read_table(stored / "scores.parquet")["qe_score"])
