@@ -68,7 +68,7 @@ class Pipeline:
         self.summary.say_flags()
 
     def _scored_bundles(self, metric: str, pool: Pool) -> Generator[Bundle | None]:
-        """Each bundle once all its units are back. A None for any other message lets the caller get on."""
+        """Each bundle once all its units are back, and None for other messages, so that the caller can get on."""
         fed: dict[int, int] = {}
         returned: dict[int, set[int]] = defaultdict(set)
         most_actors = min(_MOST_ACTORS, max(self.options.actors or 1, self._bytes // _LEAST_BYTES_AN_ACTOR))
@@ -102,7 +102,7 @@ class Pipeline:
         numbers = ray.data.from_items(
             [{"id": number} for number in range(len(stored))], override_num_blocks=min(len(stored), _MOST_BLOCKS)
         )
-        readers = ray.data.TaskPoolStrategy(size=_helpers(pool))
+        readers = ray.data.TaskPoolStrategy(size=min(_helpers(pool), len(stored)))
         return numbers.map_batches(read, batch_size=None, batch_format="pyarrow", compute=readers, num_cpus=0)  # type: ignore[arg-type]
 
     def _count(self, metric: str, bundle: Bundle, outcome: Outcome) -> None:
