@@ -57,6 +57,40 @@ class Checksum(Model):
         return [(int(pid), node, int(rows)) for pid, node, rows in map(str.split, lines)]
 
 
+@dataclass(eq=False)
+class BreakingDevice(Checksum):
+    """Like a GPU with a sticky error: from its second call on it fails, until its process ends.
+
+    While `fuse` exists, the first process to see it removes it and is the only one to break.
+    """
+
+    fuse: Path | None = None
+    calls_made = 0
+    is_broken = False
+
+    def predict(self, rows):
+        self.calls_made += 1
+        if self.calls_made == 2 and (self.fuse is None or self.fuse.exists()):
+            self.is_broken = True
+            if self.fuse:
+                self.fuse.unlink()
+        if self.is_broken:
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
+        return super().predict(rows)
+
+
+class TorchThreads(Model):
+    threads = 8
+
+    def load(self):
+        return self
+
+    def predict(self, rows):
+        import torch
+
+        return Prediction([torch.get_num_threads()] * len(rows["tgt_text"]))
+
+
 class Length(Model):
     fields = ("tgt_text",)
     details = {"words": int}  # noqa: RUF012

@@ -47,6 +47,7 @@ def _join(address: str) -> None:
     except RuntimeError as error:
         if "version mismatch" not in str(error).lower():
             raise
+        ray.shutdown()
         raise UserError(
             f"The cluster at {address} runs another version of Ray or Python than this process. Install the "
             f"cluster's versions here, or send the command with `ray job submit`.\n{error}"

@@ -10,11 +10,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
 from qe_ray import UserError
+from qe_ray.scoring.ray_internals import private_ray
 from tests.helpers import Checksum, assert_scored_whole, corpus, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -126,3 +128,38 @@ def test_documented_job_submission(cluster, model, sample, tmp_path):
     refused = submit("relative")
     assert refused.returncode != 0
     assert "would vanish" in refused.stdout
+
+
+def test_per_file_survives_a_lost_node(cluster, tmp_path):
+    """Large enough files to be bundles of their own are slow to make, so 300 small ones make three bundles."""
+    table = corpus(9000)
+    (tmp_path / "corpus").mkdir()
+    for number in range(300):
+        pq.write_table(table[30 * number :][:30], tmp_path / "corpus" / f"{number}.parquet")
+    model, doomed = Checksum(0.2, tmp_path / "calls", device="cuda"), add_gpu(cluster)
+    add_gpu(cluster)
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(
+            qe_ray.score, tmp_path / "corpus", tmp_path / "out", model=model, per_file=True, address=cluster.address
+        )
+        wait_for(lambda: any(node == doomed.node_id for _, node, _ in model.calls()) or job.done())
+        assert not job.done()
+        cluster.remove_node(doomed, allow_graceful=False)
+        outputs = job.result()["output"].to_pylist()
+    assert_scored_whole(pa.concat_tables(map(pq.read_table, outputs)), table)
+
+
+def test_cluster_of_another_version_is_named(cluster, monkeypatch):
+    import ray
+
+    monkeypatch.setattr(ray, "__version__", "2.0.0")
+    with pytest.raises(UserError, match="another version of Ray or Python"):
+        qe_ray.score(corpus(1), model=Checksum(), address=cluster.address)
+    assert not ray.is_initialized()
+
+
+def test_a_callers_ray_client_is_refused():
+    from ray.util.client.ray_client_helpers import ray_start_client_server
+
+    with private_ray(cpus=1, gpus=0), ray_start_client_server(), pytest.raises(UserError, match="ray job submit"):
+        qe_ray.score(corpus(1), model=Checksum())

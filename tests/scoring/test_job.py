@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from qe_ray import UserError
 from qe_ray.scoring.keys import pair_keys
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import OutputFolder
-from tests.helpers import Checksum, assert_scored_whole, corpus
+from tests.helpers import BreakingDevice, Checksum, assert_scored_whole, corpus, qe_ray_process
 
 
 @pytest.fixture
@@ -100,6 +101,34 @@ def test_unscorable_row_is_named_or_skipped(job, sabotage, reason):
 def test_engine_that_always_fails_is_not_skipped_over(job):
     with pytest.raises(UserError, match="fails on row after row"):
         job(pa.table({"src": list(map(str, range(99))), "mt": ["RAISE"] * 99}), on_error="skip")
+
+
+def test_broken_device_is_not_blamed_on_the_rows(tmp_path):
+    model = BreakingDevice()
+    model.bytes_per_second = 1000  # several units
+    with pytest.raises(UserError, match=r"known to be good.*CUDA error.*not in your rows"):
+        qe_ray.score(corpus(300), tmp_path, model=model, on_error="skip")
+    assert list(tmp_path.glob("parts/*/part-*"))
+
+
+@pytest.mark.parametrize("content", ["", "[]", '{"score": 7}', '{"score": [null]}'])
+def test_damaged_ledger_is_named(job, tmp_path, content):
+    job(corpus(5))
+    (tmp_path / "out" / ".qe-ray-files").write_text(content)
+    with pytest.raises(UserError, match=r"\.qe-ray-files, which lists .* is damaged"):
+        job(corpus(5))
+
+
+def test_the_manuals_own_model_runs_and_is_not_reused_once_edited(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "own-model.md").read_text()
+    code = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+    arguments = re.search(r"^qe-ray (score .*)", manual, re.MULTILINE)[1].split()
+    pq.write_table(pa.table({"src": ["7 of 12", "Hello"], "mt": ["7 von 21", "Hallo"]}), tmp_path / "rows.parquet")
+    for program, scores in ((code, [0.5, 1]), (code.replace("1 - ", "10 - "), [9.5, 10])):
+        (tmp_path / "my_metrics.py").write_text(program)
+        assert qe_ray_process(*arguments, cwd=tmp_path).returncode == 0
+        rows = pq.read_table(tmp_path / "out" / "scores.parquet").to_pydict()
+        assert (rows["qe_score"], rows["lost"]) == (scores, [["12"], []])
 
 
 def test_full_disk_is_named_and_finished_work_stays(job, tmp_path, monkeypatch):

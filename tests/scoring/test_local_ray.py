@@ -1,10 +1,13 @@
 """The job on the private Ray that it starts, and on a caller's."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -14,11 +17,20 @@ import pytest
 import qe_ray
 from qe_ray import UserError
 from qe_ray.scoring.ray_internals import private_ray
-from tests.helpers import Checksum, assert_scored_whole, corpus, running, wait_for
+from tests.helpers import (
+    BreakingDevice,
+    Checksum,
+    TorchThreads,
+    assert_scored_whole,
+    checksum_scores,
+    corpus,
+    running,
+    wait_for,
+)
 
 DRIVER = """
 import sys, pathlib, qe_ray
-from tests.helpers import Checksum, corpus
+from tests.helpers import BreakingDevice, Checksum, TorchThreads, corpus
 folder = pathlib.Path(sys.argv[1])
 qe_ray.score(corpus(4000), folder / "out", actors=2, model=Checksum(1, folder / "calls"))
 """
@@ -39,11 +51,32 @@ def test_killed_driver_leaves_nothing_behind_and_resumes(model, tmp_path, ending
     wait_for(lambda: not running(children), 20)
 
 
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_signal_while_ray_starts_leaves_nothing_behind(tmp_path, ending):
+    def with_an_agent():
+        children = psutil.Process(driver.pid).children(recursive=True)
+        return children if len(children) > len(psutil.Process(driver.pid).children()) else None
+
+    with subprocess.Popen([sys.executable, "-c", DRIVER, tmp_path], stderr=subprocess.DEVNULL) as driver:
+        children = wait_for(with_an_agent)
+        driver.send_signal(ending)
+    wait_for(lambda: not running(children), 20)
+
+
+def test_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(UserError, match=r"is full, and Ray cannot start.*TMPDIR"):
+        qe_ray.score(corpus(1), model=Checksum(), actors=1)
+
+
 def test_private_ray_ends_with_the_job_and_scores_do_not_depend_on_actors(model, sample):
     import ray
 
     before = dict(os.environ)
-    found = qe_ray.score(sample / "train.jsonl", model=model, device="cpu", actors=2)
+    found = qe_ray.score(sample / "train.jsonl", model={"qe_score": model, "sum": Checksum()}, device="cpu", actors=2)
+    assert found["sum"].to_pylist() == list(
+        checksum_scores(found["src_text"].to_pylist(), found["tgt_text"].to_pylist())
+    )
     assert not ray.is_initialized()
     assert dict(os.environ) == before
     expected = qe_ray.Scorer(model, device="cpu").score(found["src_text"], found["tgt_text"])
@@ -56,7 +89,9 @@ class TestOnCallersRay:
     def ray(cls):
         import ray
 
-        with private_ray(cpus=2, gpus=0):
+        with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+            patch.setenv("OMP_NUM_THREADS", "1")
+            stack.enter_context(private_ray(cpus=2, gpus=0))
             yield ray
             assert ray.is_initialized()
 
@@ -78,6 +113,16 @@ class TestOnCallersRay:
         found = qe_ray.score(table, model=Checksum(), actors=1, on_error="skip")
         assert found["qe_score"].null_count == 1
         assert_scored_whole(found.filter(np.arange(30) != 17), table.filter(np.arange(30) != 17))
+
+    def test_broken_device_is_replaced_and_no_row_is_blamed(self, tmp_path):
+        (fuse := tmp_path / "fuse").touch()
+        model, table = BreakingDevice(fuse=fuse), corpus(400)
+        model.bytes_per_second = 1000  # several units
+        assert_scored_whole(qe_ray.score(table, model=model, actors=1, on_error="skip"), table)
+        assert not fuse.exists()
+
+    def test_actor_uses_its_cpus_whatever_the_shell_exports(self):
+        assert qe_ray.score(corpus(1), model=TorchThreads(), actors=1)["qe_score"].to_pylist() == [2]
 
     def test_comet_engine_in_the_actors(self, comet, model, sample):
         slow, fast = (

@@ -1,0 +1,25 @@
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import qe_ray
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("more", [[], ["--json", "--by", "doc_id"]])  # within the buffer, and past it
+def test_full_standard_output_is_named(rated_file, more):
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "qe_ray", "compare", rated_file, *more]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode == 2
+    assert done.stderr.endswith("cannot write to standard output: the disk is full.\n")
+
+
+@pytest.mark.parametrize("name", [name for name in qe_ray.__all__ if not name.endswith("Error")])
+def test_help_shows_every_keyword(name):
+    public = getattr(qe_ray, name)
+    assert public.__doc__
+    assert inspect.Parameter.VAR_KEYWORD not in [each.kind for each in inspect.signature(public).parameters.values()]
