@@ -7,6 +7,7 @@ weight that was packed or moved to a device leaves no copy behind on the host.
 from __future__ import annotations
 
 import json
+import os
 import pickle
 import struct
 import zipfile
@@ -27,13 +28,23 @@ _STORAGE_TYPES = {
     "HalfStorage": "float16",
     "BFloat16Storage": "bfloat16",
     "DoubleStorage": "float64",
+    "LongStorage": "int64",
+    "IntStorage": "int32",
+    "ShortStorage": "int16",
+    "CharStorage": "int8",
+    "ByteStorage": "uint8",
+    "BoolStorage": "bool",
 }
 _SAFETENSORS_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16", "F64": "float64"}
-_ITEM_SIZE = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
+_FLOATS = set(_SAFETENSORS_TYPES.values())
+_ITEM_SIZE = {name: 2 if name == "bfloat16" else np.dtype(name).itemsize for name in _STORAGE_TYPES.values()}
+_OLDER_FORMAT_MARK = 0x1950A86A20F9469CFC6C
 
 
 @dataclass(frozen=True)
 class StoredTensor:
+    """Where a tensor lies in a file."""
+
     dtype: str
     offset: int
     shape: tuple[int, ...]
@@ -84,7 +95,15 @@ def read_weights(path: Path, kind: str) -> Weights:
         size = path.stat().st_size
         if any(stored.offset + stored.nbytes > size for stored in weights.tensors.values()):
             raise EOFError("a tensor lies past the end of the file")
-    except (zipfile.BadZipFile, pickle.UnpicklingError, struct.error, EOFError, LookupError, ValueError) as e:
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        struct.error,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as e:
         raise UserError(
             f"{path} is not a whole checkpoint ({e}); most often its download was cut short. "
             f"Delete {path.resolve()} and download it again."
@@ -107,14 +126,51 @@ def _read_safetensors(path: Path) -> Weights:
 
 
 def _read_checkpoint(path: Path) -> Weights:
-    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+    """A Lightning checkpoint, or a bare state dict such as pytorch_model.bin."""
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+        file.seek(0)
+        saved, starts = _read_zip(file) if is_zip else _read_older_format(file)
+    state = saved.get("state_dict", saved) if isinstance(saved, dict) else None
+    if not isinstance(state, dict) or not any(isinstance(value, _Slice) for value in state.values()):
+        raise UserError(f"{path} holds no model's weights. Pass the model's folder, or its model.ckpt.")
+    tensors = {
+        name: StoredTensor(part.dtype, starts[part.storage] + part.start * _ITEM_SIZE[part.dtype], *part.layout)
+        for name, part in state.items()
+        if isinstance(part, _Slice) and part.dtype in _FLOATS
+    }
+    return Weights(path, tensors, saved)
+
+
+def _read_zip(file: IO[bytes]) -> tuple[Any, dict[str, int]]:
+    """The saved object, and where in the file each storage starts."""
+    with zipfile.ZipFile(file) as archive:
         records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         with archive.open(records["data.pkl"]) as pickled:
-            saved = _InertUnpickler(pickled, file, records).load()
-    if not isinstance(saved, dict) or not isinstance(saved.get("state_dict"), dict):
-        raise UserError(f"{path} has no state_dict, so it is not a COMET checkpoint. Pass the model.ckpt.")
-    tensors = {name: value for name, value in saved["state_dict"].items() if isinstance(value, StoredTensor)}
-    return Weights(path, tensors, saved)
+            saved = (unpickler := _InertUnpickler(pickled)).load()
+    starts = {}
+    for key in unpickler.storage_types:
+        record = records[f"data/{key}"]
+        if record.compress_type != zipfile.ZIP_STORED:
+            raise ValueError("its tensors were compressed after saving")
+        file.seek(record.header_offset + 26)  # the name's and the extra field's lengths
+        starts[key] = record.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+    return saved, starts
+
+
+def _read_older_format(file: IO[bytes]) -> tuple[Any, dict[str, int]]:
+    """torch's format before 1.6: five pickles, and then each storage as its length and its elements."""
+    if _InertUnpickler(file).load() != _OLDER_FORMAT_MARK:
+        raise ValueError("torch did not save it")
+    for _ in ("the format's version", "facts about the machine"):
+        _InertUnpickler(file).load()
+    saved = (unpickler := _InertUnpickler(file)).load()
+    starts = {}
+    for key in _InertUnpickler(file).load():
+        (elements,) = struct.unpack("<Q", file.read(8))
+        starts[key] = file.tell()
+        file.seek(elements * _ITEM_SIZE[unpickler.storage_types[key]], os.SEEK_CUR)
+    return saved, starts
 
 
 class _Inert(dict):
@@ -134,19 +190,29 @@ class _Inert(dict):
     __setstate__ = append = extend = add = _ignore
 
 
-def _rebuild_tensor(storage: Any, start: int, shape: Any, strides: Any, *_: Any) -> StoredTensor | None:
+@dataclass(frozen=True)
+class _Slice:
+    """A tensor within its storage, whose place in the file is known only after unpickling."""
+
+    dtype: str
+    storage: str
+    start: int
+    layout: tuple[tuple[int, ...], tuple[int, ...]]  # the shape and the strides
+
+
+def _rebuild_tensor(storage: Any, start: int, shape: Any, strides: Any, *_: Any) -> _Slice | None:
     if storage is None:
         return None
-    dtype, offset = storage
-    return StoredTensor(dtype, offset + start * _ITEM_SIZE[dtype], tuple(shape), tuple(strides))
+    dtype, key = storage
+    return _Slice(dtype, key, start, (tuple(shape), tuple(strides)))
 
 
 class _InertUnpickler(pickle.Unpickler):
     """Imports and calls nothing that the file names."""
 
-    def __init__(self, pickled: IO[bytes], file: IO[bytes], records: dict[str, zipfile.ZipInfo]) -> None:
+    def __init__(self, pickled: IO[bytes]) -> None:
         super().__init__(pickled)
-        self._file, self._records = file, records
+        self.storage_types: dict[str, str] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
@@ -159,12 +225,9 @@ class _InertUnpickler(pickle.Unpickler):
             return lambda tensor, *_: tensor
         return type("Inert", (_Inert,), {})
 
-    def persistent_load(self, pid: Any) -> tuple[str, int] | None:
-        _, dtype, key, *_ = pid
-        if not isinstance(dtype, str):
+    def persistent_load(self, pid: Any) -> tuple[str, str] | None:
+        kind, dtype, key, *_ = pid
+        if kind != "storage" or not isinstance(dtype, str):
             return None
-        record = self._records[f"data/{key}"]
-        if record.compress_type != zipfile.ZIP_STORED:
-            raise ValueError("its tensors were compressed after saving")
-        self._file.seek(record.header_offset + 26)  # the name's and the extra field's lengths
-        return dtype, record.header_offset + 30 + sum(struct.unpack("<HH", self._file.read(4)))
+        self.storage_types[key] = dtype
+        return dtype, key
