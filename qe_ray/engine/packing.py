@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 Tokens = list[int]
+T = TypeVar("T")
+
+# Tokens in a batch: enough to fill the products, few enough to stay in a processor's cache.
+BATCH_TOKENS = {"cpu": 1536, "cuda": 32768}
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The sequences that go through an encoder together. Each tensor but `bounds` has an entry for each token."""
+
     ids: Tensor
     positions: Tensor
     owner: Tensor  # the sequence of each token
@@ -51,3 +59,37 @@ class Batch:
         """(tokens, width) -> (sequences, width)."""
         sums = values.new_zeros(len(self.bounds) - 1, values.shape[1]).index_add_(0, self.owner, values)
         return sums / self.bounds.diff()[:, None]
+
+
+class Batcher:
+    """The base of an encoder: it fills batches with sequences, and makes them smaller when memory runs out."""
+
+    def __init__(self, device: torch.device, batch_tokens: int | None, pad_id: int | None) -> None:
+        self.device, self.pad_id = device, pad_id
+        self.batch_tokens = batch_tokens or BATCH_TOKENS[device.type]
+        self.tokens_seen = 0
+
+    def pack(self, sequences: Sequence[Tokens]) -> Batch:
+        return Batch.pack(sequences, self.device, self.pad_id)
+
+    def map(self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> list[tuple[list[int], T]]:
+        """Runs `compute` on batches, longest first. Gives each result with its sequences' indices."""
+        lengths = [len(sequence) for sequence in sequences]
+        waiting = sorted(range(len(sequences)), key=lengths.__getitem__)
+        results = []
+        while waiting:
+            indices = [waiting.pop()]
+            tokens = lengths[indices[0]]
+            while fitting := bisect_right(waiting, self.batch_tokens - tokens, key=lengths.__getitem__):
+                indices.append(waiting.pop(fitting - 1))
+                tokens += lengths[indices[-1]]
+            try:
+                batch = self.pack([sequences[index] for index in indices])
+                results.append((indices, compute(batch)))
+                self.tokens_seen += tokens
+            except (torch.OutOfMemoryError, MemoryError):
+                if len(indices) == 1:
+                    raise
+                self.batch_tokens = tokens // 2
+                waiting = sorted(waiting + indices, key=lengths.__getitem__)
+        return results

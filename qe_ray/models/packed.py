@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from qe_ray.errors import UserError
+from qe_ray.models.files import cache_folder
 from qe_ray.models.protocol import Model
 from qe_ray.options import ModelOptions
 
 if TYPE_CHECKING:
     from qe_ray.engine.kernels import Kernels
+    from qe_ray.models.tokens import Tokeniser
 
-A = TypeVar("A")
-B = TypeVar("B")
+
+class PackedNetwork(Protocol):
+    """A family's layers. Its encoder is a `Batcher`, whose `layers(batch, firsts_only)` runs every int8 layer."""
+
+    encoder: Any
+
+
+A = TypeVar("A", bound="Tokeniser")
+B = TypeVar("B", bound=PackedNetwork)
 
 # Rough and low, in FLOP/s: they only size units and decide whether starting Ray is worth it.
 _CPU_THREAD_SPEED, _GPU_HALF_SPEED, _GPU_FULL_SPEED = 6e10, 5e13, 1e13
@@ -31,6 +42,10 @@ class PackedModel(Model):
     def __init__(self, options: ModelOptions, flops_per_token: float) -> None:
         self.device, self.batch_tokens = options.device, options.batch_tokens
         self.precision = options.precision or (self.gpu_precision if self.device == "cuda" else "fp32")
+        if self.precision == "int8" and self.device == "cuda":
+            raise UserError("--precision int8 runs on CPUs only. Add --device cpu, or use half precision on the GPU.")
+        if self.precision == "int8" and options.engine == "comet":
+            raise UserError("unbabel-comet has no int8. Leave out --engine comet, or choose another --precision.")
         speed = _CPU_THREAD_SPEED
         if self.device == "cuda":
             speed = _GPU_FULL_SPEED if self.precision == "fp32" else _GPU_HALF_SPEED
@@ -42,5 +57,15 @@ class PackedModel(Model):
 
         with ThreadPoolExecutor(1) as pool:
             reading = pool.submit(tokeniser)
-            loaded = network(Kernels(self.device, self.precision))
-            return reading.result(), loaded
+            kernels = Kernels(self.device, self.precision)
+            loaded = network(kernels)
+        if self.precision == "int8":
+            self._calibrate(kernels, reading.result(), loaded.encoder)
+        return reading.result(), loaded
+
+    def _calibrate(self, kernels: Kernels, tokeniser: Tokeniser, encoder: Any) -> None:
+        from qe_ray.engine.int8.calibration import calibrate, typical_pairs
+
+        sources, translations = typical_pairs()
+        batch = encoder.pack(tokeniser.sequences({"src_text": sources, "tgt_text": translations}))
+        calibrate(kernels, batch, lambda: deque(encoder.layers(batch, False), maxlen=0), self.identity, cache_folder())

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from tokenizers import Tokenizer
 
 from qe_ray.errors import UserError
+from qe_ray.models.protocol import Rows
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -24,14 +25,11 @@ class Side(NamedTuple):
 
 
 class Tokeniser:
-    """A tokenizer.json that cuts each text to `limit` tokens, and keeps its closing special token."""
+    """A tokenizer, or its tokenizer.json, that cuts each text to `limit` tokens but keeps its closing token."""
 
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, tokenizer: Path | Tokenizer, limit: int) -> None:
         self.limit = limit
-        try:
-            self._tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # it raises a bare Exception
-            raise UserError(f"{path} is damaged ({error}). Download it again.") from error
+        self._tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else _read(tokenizer)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
 
@@ -48,6 +46,17 @@ class Tokeniser:
             text: Side(cut(encoding.ids), len(encoding) > limit, cut(encoding.offsets) if offsets else None)
             for text, encoding in zip(distinct, encode(distinct), strict=True)
         }
+
+    def sequences(self, rows: Rows) -> list[list[int]]:
+        """What the encoder is given for these rows. Here, each distinct text by itself."""
+        return [side.ids for side in self.sides(text for column in rows.values() for text in column).values()]
+
+
+def _read(path: Path) -> Tokenizer:
+    try:
+        return Tokenizer.from_file(str(path))
+    except Exception as error:  # it raises a bare Exception
+        raise UserError(f"{path} is damaged ({error}). Download it again.") from error
 
 
 def one_ahead(prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:

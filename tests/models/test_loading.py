@@ -206,12 +206,14 @@ def test_hub_refusals_name_the_cause(hub, sample, tmp_path, model_arguments, mes
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_half_precision_load_makes_no_second_copy(small_encoder, tmp_path):
+def test_half_precision_load_makes_no_second_copy(model, small_encoder, tmp_path):
     folder = build_plain(tmp_path, write_encoder(tmp_path / "e", "base", small_encoder / "tokenizer.json"), "xcomet")
     program = f"""
 import re, qe_ray.engine.kernels as kernels, qe_ray.models.comet.joint_engine, qe_ray.models.scorer as scorer
-kernels.cpu_multiplies, kernels.has_onednn = lambda dtype: True, lambda: False  # keep true halves, as a GPU does
+import qe_ray.engine.products as products
+kernels.cpu_multiplies, products.has_onednn = lambda dtype: True, lambda: False  # keep true halves, as a GPU does
 peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+scorer.Scorer({str(model)!r}, device="cpu", precision="fp16")  # loads the libraries
 before = peak()
 scorer.Scorer({str(folder)!r}, device="cpu", precision="fp16").engine
 print(peak() - before)

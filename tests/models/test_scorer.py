@@ -12,7 +12,7 @@ import torch
 import qe_ray
 from benchmarks.stand_ins import build_plain
 from qe_ray import Scorer, UserError, devices
-from qe_ray.engine import kernels
+from qe_ray.engine import kernels, products
 from qe_ray.engine.packing import Batch
 
 
@@ -34,16 +34,16 @@ def test_half_precision_stays_close(model, texts, exact, precision):
 
 @pytest.mark.parametrize(("onednn", "avx2"), [(False, False), (True, False), (True, True)])
 def test_every_cpu_kernel_agrees(model, texts, exact, monkeypatch, onednn, avx2):
-    if onednn and not kernels.has_onednn():
+    if onednn and not products.has_onednn():
         pytest.skip("this processor has no oneDNN")
-    monkeypatch.setattr(kernels, "has_onednn", lambda: onednn)
-    monkeypatch.setattr(kernels, "has_avx2_only", lambda: avx2)
+    monkeypatch.setattr(products, "has_onednn", lambda: onednn)
+    monkeypatch.setattr(products, "has_avx2_only", lambda: avx2)
     np.testing.assert_allclose(Scorer(model, device="cpu").score(*texts), exact, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 def test_true_half_tensors_as_on_a_gpu(model, texts, exact, monkeypatch, precision):
-    monkeypatch.setattr(kernels, "has_onednn", lambda: False)
+    monkeypatch.setattr(products, "has_onednn", lambda: False)
     monkeypatch.setattr(kernels, "cpu_multiplies", lambda dtype: True)
     found = Scorer(model, device="cpu", precision=precision).score(*texts)
     assert 0 < np.sqrt(np.mean((found - exact) ** 2)) < 0.1 * exact.std()

@@ -24,6 +24,13 @@ class CometTokeniser(Tokeniser):
         super().__init__(checkpoint.tokenizer_path, checkpoint.settings.side_limit)
         self.settings = checkpoint.settings
 
+    def sequences(self, rows: Rows) -> list[list[int]]:
+        if not self.settings.joint:
+            return super().sequences(rows)
+        if self.settings.needs_reference and "ref_text" not in rows:  # int8's fixed text has none
+            rows = {**rows, "ref_text": rows["src_text"]}
+        return [sequence for row in self.joint_rows(rows) for sequence in row.sequences]
+
     def joint_rows(self, texts: Rows) -> list[JointRow]:
         """`<s> translation </s></s> source </s>`, cut at the end, so that the source is lost first."""
         contexts = [texts["src_text"]] if "src" in self.settings.segments else []

@@ -1,0 +1,68 @@
+"""Attention over packed sequences: (tokens, 3, heads, size) -> (tokens, hidden).
+
+A relative-position `bias` is (heads, 2 * reach + 1) in fp32, with a reach of at least batch.longest + BIAS_MARGIN.
+The scaled logit of a query and a key gets bias[head, reach + key - query].
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from qe_ray.engine.packing import Batch
+from qe_ray.engine.trial import agrees, random_values, tolerance_of
+
+Attention = Callable[..., Tensor]  # (qkv, batch), and perhaps a bias
+
+BIAS_MARGIN = 32  # the native kernel reads whole vectors, past a sequence's end
+
+
+def attend_by_length(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> Tensor:
+    """In plain torch. Sequences of one length need no mask."""
+    outputs = []
+    for start, count, length in batch.runs:
+        run = qkv[start : start + count * length].unflatten(0, (count, length))
+        mask = None
+        if bias is not None:
+            places = torch.arange(length, device=qkv.device)
+            mask = bias[None, :, bias.shape[1] // 2 + places - places[:, None]].to(qkv.dtype)
+        query, key, value = run.permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+        outputs.append(attended.transpose(1, 2).reshape(count * length, -1))
+    return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+
+
+def attend_flash(qkv: Tensor, batch: Batch) -> Tensor:
+    """In one launch, on a recent GPU and in half precision. It takes no bias."""
+    from torch.nn.attention.varlen import varlen_attn
+
+    query, key, value = qkv.unbind(1)
+    attended = varlen_attn(query, key, value, batch.bounds, batch.bounds, batch.longest, batch.longest)
+    assert isinstance(attended, Tensor)
+    return attended.flatten(1)
+
+
+def attend_natively(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> Tensor:
+    from qe_ray.engine.native.attention import attend
+
+    if bias is not None and (len(bias) != qkv.shape[2] or bias.shape[1] // 2 < batch.longest + BIAS_MARGIN):
+        raise ValueError(f"A bias of shape {tuple(bias.shape)} does not cover sequences of {batch.longest} tokens.")
+    return attend(qkv, batch, bias)
+
+
+@cache
+def fastest_attention(device: torch.device, dtype: torch.dtype, head_size: int, with_bias: bool) -> Attention:
+    fast: Attention = attend_natively if device.type == "cpu" else attend_flash
+    batch = Batch.pack([[0] * length for length in (70, 9, 9, 2)], device, pad_id=None)
+    qkv = random_values(len(batch.ids), 3, 4, head_size, device=device, dtype=dtype)
+    arguments: list[Any] = [qkv, batch]
+    if with_bias:
+        arguments.append(random_values(4, 2 * (batch.longest + BIAS_MARGIN) + 1, device=device))
+    if agrees(fast.__name__, lambda: fast(*arguments), attend_by_length(*arguments), tolerance_of(dtype)):
+        return fast
+    return attend_by_length

@@ -1,0 +1,111 @@
+"""Fits a model's int8 layers to a fixed text, once, and keeps the result on disk.
+
+The file holds each layer's state in turn, then a checksum. It is memory-mapped, so the actors of a node share it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import mmap
+import uuid
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+import xxhash
+from filelock import FileLock
+
+from qe_ray.engine.int8.layer import Int8Linear
+from qe_ray.engine.kernels import Kernels
+from qe_ray.engine.packing import Batch
+
+_FORMAT = 1  # rises with any change to how a layer is fitted or stored
+_ALIGNMENT = 64
+_CHECKSUM_BYTES = 16
+
+
+def typical_pairs() -> tuple[list[str], list[str]]:
+    """The sources and translations of the fixed text: about 1,000 tokens in 20 languages."""
+    lines = Path(__file__).with_name("typical_text.tsv").read_text("utf-8").splitlines()
+    pairs = [line.split("\t") for line in lines]
+    return [source for source, _ in pairs], [translation for _, translation in pairs]
+
+
+def calibrate(kernels: Kernels, batch: Batch, run: Callable[[], object], identity: str, folder: Path) -> None:
+    """Makes the int8 layers that `kernels` built ready for use.
+
+    `batch` holds `typical_pairs` as the model would tokenise them, and `run` passes it through every layer.
+    `identity` stands for the model's weights and settings, and `folder` is the cache.
+    """
+    layers = kernels.int8_layers
+    key = (_FORMAT, identity, batch.ids.tolist(), batch.bounds.tolist(), [layer.state_layout() for layer in layers])
+    path = folder / "int8" / xxhash.xxh3_128_hexdigest(repr(key).encode())
+    if _restore(layers, path):
+        return
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError, NotImplementedError):  # a read-only home, or a disk without locks
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(path.with_suffix(".lock")))
+        if _restore(layers, path):  # another actor wrote it while this one waited
+            return
+        _fit(layers, batch, run)
+        _save(layers, path)
+
+
+def _fit(layers: Sequence[Int8Linear], batch: Batch, run: Callable[[], object]) -> None:
+    first_tokens = torch.zeros(len(batch.ids), dtype=torch.bool).index_fill_(0, batch.bounds[:-1].long(), True)
+    for layer in layers:
+        layer.first_tokens = first_tokens
+    with torch.inference_mode():
+        run()
+    if not all(layer.state for layer in layers):
+        raise RuntimeError("An int8 layer was not run on the fixed text, so it could not be calibrated.")
+
+
+def _save(layers: Sequence[Int8Linear], path: Path) -> None:
+    """A cache that cannot be written only costs time at the next load."""
+    draft, checksum = path.with_suffix(f".{uuid.uuid4().hex}.draft"), _checksum(path)
+    with contextlib.suppress(OSError):
+        for abandoned in path.parent.glob(f"{path.name}.*.draft"):  # by a process that was killed
+            abandoned.unlink()
+        try:
+            with draft.open("wb") as file:
+                for tensor in (tensor for layer in layers for tensor in layer.state):
+                    padded = tensor.numpy().tobytes().ljust(_aligned(tensor.nbytes), b"\0")
+                    checksum.update(padded)
+                    file.write(padded)
+                file.write(checksum.digest())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _restore(layers: Sequence[Int8Linear], path: Path) -> bool:
+    """False if the file is missing or damaged."""
+    try:
+        with path.open("rb") as file:
+            stored = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    except (OSError, ValueError):  # an empty file cannot be mapped
+        return False
+    checksum = _checksum(path)
+    checksum.update(memoryview(stored)[:-_CHECKSUM_BYTES])
+    if checksum.digest() != stored[-_CHECKSUM_BYTES:]:
+        return False
+    offset = 0
+    for layer in layers:
+        state = []
+        for dtype, shape in layer.state_layout():
+            state.append(torch.frombuffer(stored, dtype=dtype, count=math.prod(shape), offset=offset).view(shape))
+            offset += _aligned(state[-1].nbytes)
+        layer.restore(state)
+    return True
+
+
+def _checksum(path: Path) -> xxhash.xxh3_128:
+    """It covers the key too, so another model's file under this name counts as damaged."""
+    return xxhash.xxh3_128(path.name.encode())
+
+
+def _aligned(size: int) -> int:
+    return size + -size % _ALIGNMENT

@@ -1,0 +1,79 @@
+"""One linear layer in int8."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qe_ray.engine.int8.products import Layer, RoundedWeights, fastest_int8_product, panel_shape, to_panels
+from qe_ray.engine.int8.rounding import ZERO, fastest_rounding, rotation_size
+
+_FLOOR = 0.1  # a channel that is quiet on the fixed text counts as this share of the median one, at least
+
+
+class Int8Linear:
+    """Takes and gives fp32. It gets its `state` from a cache, or by fitting itself to its first input."""
+
+    def __init__(self, weights: Sequence[Tensor], biases: Sequence[Tensor] | None, gelu: bool) -> None:
+        self.outputs, self.inputs = sum(len(part) for part in weights), weights[0].shape[1]
+        self.state: list[Tensor] = []
+        self.first_tokens: Tensor | None = None  # set while the fixed text passes: true for each sequence's first
+        self._weights, self._biases, self._gelu = weights, biases, gelu
+        self._round = fastest_rounding(self.inputs)
+        self._multiply: Layer | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.contiguous()
+        if self._multiply is None:
+            self._multiply = self.restore(self._fit(x))
+        centres, factors = self.state[:2]
+        return self._multiply(self._round(x, centres, factors))
+
+    def state_layout(self) -> list[tuple[torch.dtype, tuple[int, ...]]]:
+        """The centres and the channels' factors, then the fields of RoundedWeights."""
+        return [
+            (torch.float32, (2, self.inputs)),
+            (torch.float32, (self.inputs,)),
+            (torch.int8, panel_shape(self.outputs, self.inputs)),
+            (torch.float32, (self.outputs,)),
+            (torch.int32, (self.outputs,)),
+            (torch.float32, (2, self.outputs)),
+        ]
+
+    def restore(self, state: list[Tensor]) -> Layer:
+        weights = RoundedWeights(*state[2:])
+        self.state, self._weights = state, []  # the original weights are unmapped
+        self._multiply = fastest_int8_product(*weights.panels.shape[2:])(weights, self._gelu)
+        return self._multiply
+
+    def _fit(self, x: Tensor) -> list[Tensor]:
+        """Sums are taken in fp64, so that their order, which depends on the threads, rarely changes a bit."""
+        if self.first_tokens is None:
+            raise RuntimeError("This int8 layer has not been calibrated: see qe_ray.engine.int8.calibration.")
+        weight, x = torch.cat([part.float() for part in self._weights]), x.double()
+        if len(x) == len(self.first_tokens):
+            centres = torch.stack([x[~self.first_tokens].mean(0), x[self.first_tokens].mean(0)]).float()
+            deviations = x - centres[self.first_tokens.long()]
+        else:  # its rows are not the batch's tokens
+            centres = x.mean(0).repeat(2, 1).float()
+            deviations = x - centres[0]
+
+        exact = weight.double()
+        biases = centres.double() @ exact.T
+        if self._biases:
+            biases += torch.cat(list(self._biases))
+        # Random signs keep the rotation from gathering what all channels share into a single one.
+        signs = torch.from_numpy(np.random.RandomState(0).choice([-1.0, 1.0], self.inputs))
+        scales = (signs * (_spread(deviations) / _spread(exact)).sqrt()).float()
+        codes, steps, _ = self._round(weight, torch.zeros_like(centres), scales)
+        matrix = (codes - ZERO).view(torch.int8)
+        return [centres, 1 / scales, *to_panels(matrix, steps / rotation_size(self.inputs), biases.float())]
+
+
+def _spread(rows: Tensor) -> Tensor:
+    """The root mean square of each column, kept away from zero."""
+    squares = rows.square_().mean(0)
+    return (squares + _FLOOR**2 * squares.median() + 1e-12).sqrt()

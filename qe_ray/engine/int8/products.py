@@ -1,0 +1,115 @@
+"""Products of rounded rows and rounded weights. Each function here takes the weights, and gives the layer."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from qe_ray.engine.int8.rounding import LARGEST, ZERO, Rounded
+from qe_ray.engine.products import fastest_product, has_onednn
+from qe_ray.engine.trial import agrees, random_values
+
+_log = logging.getLogger(__name__)
+
+PANEL, GROUP = 64, 4  # a product reads the weights of 64 outputs at a time, 4 inputs of each in turn
+
+
+class RoundedWeights(NamedTuple):
+    """What a product needs of a layer."""
+
+    panels: Tensor  # int8: see `to_panels`
+    steps: Tensor  # of each output
+    offsets: Tensor  # int32: what an input of zeros would add to each output, since a zero is stored as ZERO
+    biases: Tensor  # (2, outputs): one for each centre
+
+    def matrix(self) -> Tensor:
+        return self.panels.transpose(1, 2).reshape(len(self.steps), -1)
+
+
+Layer = Callable[[Rounded], Tensor]
+Product = Callable[[RoundedWeights, bool], Layer]  # (weights, whether GELU follows)
+
+
+def panel_shape(outputs: int, inputs: int) -> tuple[int, int, int, int]:
+    panel, group = math.gcd(outputs, PANEL), math.gcd(inputs, GROUP)
+    return outputs // panel, inputs // group, panel, group
+
+
+def to_panels(matrix: Tensor, steps: Tensor, biases: Tensor) -> RoundedWeights:
+    """Lays out an int8 matrix in the order that the native product reads it, so that it can be used from disk."""
+    panels, groups, panel, group = panel_shape(*matrix.shape)
+    ordered = matrix.view(panels, panel, groups, group).transpose(1, 2).contiguous()
+    return RoundedWeights(ordered, steps, ZERO * matrix.sum(1, dtype=torch.int32), biases)
+
+
+def float_product(weights: RoundedWeights, gelu: bool) -> Layer:
+    """The same whole numbers, multiplied in fp32. It is right on any processor, and no faster than fp32."""
+    product = fastest_product(torch.device("cpu"), torch.float32, may_tile=False)
+    multiply = product(weights.matrix().float(), None, False)
+
+    def layer(x: Rounded) -> Tensor:
+        result = multiply(x.codes.float().sub_(ZERO)).mul_(weights.steps).mul_(x.steps[:, None])
+        result += weights.biases.index_select(0, x.centres)
+        return torch.ops.aten.gelu_(result) if gelu else result
+
+    return layer
+
+
+def native_product(weights: RoundedWeights, gelu: bool) -> Layer:
+    from qe_ray.engine.native import int8
+
+    return lambda x: int8.multiply(x, weights, gelu)
+
+
+def onednn_product(weights: RoundedWeights, gelu: bool) -> Layer:
+    from qe_ray.engine.native import int8
+
+    matrix = weights.matrix()
+    packed = torch.ops.onednn.qlinear_prepack(matrix, [1024, matrix.shape[1]])
+    unscaled = (torch.ones(len(matrix)), torch.zeros(len(matrix), dtype=torch.long))
+
+    def layer(x: Rounded) -> Tensor:
+        arguments: tuple = (x.codes, 1.0, ZERO, packed, *unscaled, None, 1.0, 0, torch.float32, "none", [], "")
+        return int8.finish(torch.ops.onednn.qlinear_pointwise(*arguments), x, weights, gelu)
+
+    return layer
+
+
+@cache
+def fastest_int8_product(panel: int, group: int) -> Product:
+    """Ours is a little faster than oneDNN's with AVX-512 VNNI, but oneDNN also has AMX and the narrower AVX-VNNI."""
+    candidates = [native_product, onednn_product] if has_onednn() else [native_product]
+    if torch.cpu.get_capabilities().get("amx_int8"):
+        candidates.reverse()
+    for product in candidates:
+        if _works(product, outputs=panel, inputs=63 * group):
+            return product
+    _warn_of_no_gain()
+    return float_product
+
+
+def _works(product: Product, outputs: int, inputs: int) -> bool:
+    """Without VNNI, oneDNN adds pairs of products in 16 bits, which overflow. These extreme values show that."""
+    codes = (ZERO + LARGEST * random_values(19, inputs).sign()).to(torch.uint8)
+    x = Rounded(codes, random_values(19).abs() / LARGEST, torch.arange(19, dtype=torch.int32) % 2)
+    matrix = (LARGEST * random_values(outputs, inputs).sign()).to(torch.int8)
+    weights = to_panels(matrix, random_values(outputs).abs() / (16 * LARGEST), random_values(2, outputs))
+
+    def results(make: Product) -> Tensor:
+        return torch.cat([make(weights, gelu)(x) for gelu in (False, True)])
+
+    return agrees(f"The int8 {product.__name__}", lambda: results(product), results(float_product), tolerance=1e-3)
+
+
+@cache
+def _warn_of_no_gain() -> None:
+    _log.warning(
+        "No exact 8-bit product works here (it takes an x86 processor with VNNI or AMX), so int8 is computed in "
+        "fp32. The scores are right, but --precision fp32 would be faster and more exact."
+    )

@@ -1,0 +1,70 @@
+"""Centres, rescales, rotates and rounds rows: a layer's inputs, and once also its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from qe_ray.engine.trial import agrees, random_values
+
+ZERO = 128  # the byte that stands for 0; processors multiply unsigned inputs by signed weights
+LARGEST = 127
+
+
+class Rounded(NamedTuple):
+    """Row i stands for (codes[i] - ZERO) * steps[i], measured from centre number centres[i]."""
+
+    codes: Tensor  # uint8
+    steps: Tensor
+    centres: Tensor  # int32
+
+
+Rounding = Callable[[Tensor, Tensor, Tensor], Rounded]
+
+
+def rotation_size(width: int) -> int:
+    """The number of channels that are mixed together: the largest power of two that divides the width."""
+    return width & -width
+
+
+def rotate(rows: Tensor) -> Tensor:
+    """The Walsh-Hadamard transform. It multiplies the dot product of any two rows by `rotation_size`."""
+    distance = 1
+    while distance < rotation_size(rows.shape[1]):
+        left, right = rows.reshape(-1, 2, distance).unbind(1)
+        rows = torch.stack([left + right, left - right], 1).reshape(rows.shape)
+        distance *= 2
+    return rows
+
+
+def round_rows(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
+    """Measures each row from the nearer of the two centres, and multiplies each channel by its factor."""
+    usual, first = ((rows - centre) * factors for centre in centres)
+    is_first = first.square().sum(1) < usual.square().sum(1)
+    rotated = rotate(torch.where(is_first[:, None], first, usual))
+    steps = rotated.abs().amax(1).clamp(min=1e-30) / LARGEST
+    codes = (rotated / steps[:, None]).round() + ZERO
+    return Rounded(codes.to(torch.uint8), steps, is_first.int())
+
+
+def round_natively(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
+    from qe_ray.engine.native import int8
+
+    return int8.round_rows(rows, centres, factors)
+
+
+@cache
+def fastest_rounding(width: int) -> Rounding:
+    rows, (usual, first, factors) = random_values(19, width), random_values(3, width)
+
+    def outputs(function: Rounding) -> Tensor:
+        codes, steps, centres = function(rows, torch.stack([usual, first]), factors)
+        return torch.column_stack([codes, 1000 * steps.log(), 1000 * centres])  # only a code may be off by one
+
+    if agrees("Native rounding", lambda: outputs(round_natively), outputs(round_rows), tolerance=1):
+        return round_natively
+    return round_rows

@@ -1,0 +1,167 @@
+"""The kernels of an int8 layer. `int8.rounding.round_rows` and `int8.products.float_product` define their results."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from qe_ray.engine.int8.rounding import LARGEST, ZERO, Rounded, rotation_size
+from qe_ray.engine.native import functions
+from qe_ray.engine.native.compiler import Kernel, features
+from qe_ray.engine.native.functions import ROUNDER, row_sum, row_tasks, rows_of_task
+from qe_ray.engine.native.language import LANES, WORDS, Code, Pointer, Value, Variable, require_whole_vectors
+
+if TYPE_CHECKING:
+    from qe_ray.engine.int8.products import RoundedWeights
+
+_TILE_ROWS = 6  # with a panel's 4 vectors, 24 sums, which leave AVX-512 just enough registers for the operands
+_RADIX = 16  # vectors that are rotated in registers at a time
+
+
+def round_rows(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
+    count, width = rows.shape
+    require_whole_vectors(width)
+    rounded = Rounded(
+        torch.empty(count, width, dtype=torch.uint8),
+        torch.empty(count, dtype=torch.float32),
+        torch.empty(count, dtype=torch.int32),
+    )
+    _round_rows(row_tasks(count), rows, centres, factors, *rounded, count, scratch=width, width=width)
+    return rounded
+
+
+@Kernel
+def _round_rows(
+    code: Code,
+    rows: Pointer,
+    centres: Pointer,
+    factors: Pointer,
+    codes: Pointer,
+    steps: Pointer,
+    chosen: Pointer,
+    count: Value,
+    width: int,
+) -> None:
+    def nearer_centre(x: Pointer) -> Value:
+        def difference_of_squares(column: Value) -> Value:
+            usual, first = ((x[column] - centres[start + column]) * factors[column] for start in (0, width))
+            return (first - usual) * (first + usual)
+
+        return (row_sum(code, width, difference_of_squares) < 0.0).choose(code.constant(1, WORDS), 0)
+
+    for row in rows_of_task(code, count):
+        x, rotated = rows + row * width, code.scratch
+        chosen.set_item(row, nearer_centre(x))
+        centre = centres + code.integer(chosen.item(row)) * width
+        for column in code.range(0, width, LANES):
+            rotated[column] = _rotate_lanes(code, (x[column] - centre[column]) * factors[column])
+        _rotate_vectors(code, rotated, width)
+        largest = functions.along_row(code, width, lambda column: abs(code.scratch[column]), Value.at_least)
+        step = largest.at_least(1e-30) / float(LARGEST)
+        steps.set_item(row, step)
+        inverse = 1.0 / step
+        for column in code.range(0, width, LANES):
+            codes[row * width + column] = (rotated[column] * inverse + (ROUNDER + ZERO)).viewed_as(WORDS)
+
+
+def _rotate_lanes(code: Code, vector: Value) -> Value:
+    """The first four stages of the Walsh-Hadamard transform, which stay within a vector."""
+    for distance in (1, 2, 4, 8):
+        signs = code.constant([-1.0 if lane & distance else 1.0 for lane in range(LANES)])
+        vector = vector * signs + vector.shuffled([lane ^ distance for lane in range(LANES)])
+    return vector
+
+
+def _rotate_vectors(code: Code, row: Pointer, width: int) -> None:
+    """The other stages, up to four in each pass over the row."""
+    stride = LANES
+    while stride < rotation_size(width):
+        radix = min(_RADIX, rotation_size(width) // stride)
+        for block in code.range(0, width, radix * stride):
+            for start in code.range(block, block + stride, LANES):
+                vectors = [row[start + number * stride] for number in range(radix)]
+                for number, vector in enumerate(_butterflies(vectors)):
+                    row[start + number * stride] = vector
+        stride *= radix
+
+
+def _butterflies(vectors: list[Value]) -> list[Value]:
+    if len(vectors) == 1:
+        return vectors
+    half = len(vectors) // 2
+    pairs = list(zip(_butterflies(vectors[:half]), _butterflies(vectors[half:]), strict=True))
+    return [left + right for left, right in pairs] + [left - right for left, right in pairs]
+
+
+def multiply(x: Rounded, weights: RoundedWeights, gelu: bool) -> Tensor:
+    """With AVX-512 VNNI, whose one instruction adds four products of bytes to each of 16 exact sums."""
+    if not features().get("avx512vnni"):
+        raise NotImplementedError("This processor lacks AVX-512 VNNI.")
+    panels, groups, panel, _ = weights.panels.shape
+    require_whole_vectors(panel)
+    rows = len(x.codes)
+    result = torch.empty(rows, panels * panel, dtype=torch.float32)
+    # A task is one panel, for all rows unless that would leave threads idle.
+    parts = -(-4 * torch.get_num_threads() // panels)
+    task_rows = -(-rows // (parts * _TILE_ROWS)) * _TILE_ROWS
+    operands = (x.codes.view(torch.int32), weights.panels.view(torch.int32), weights.offsets)
+    scaling = (x.steps, x.centres, weights.steps, weights.biases)
+    _multiply(panels * parts, *operands, result, rows, task_rows, panels, groups, *scaling, panel=panel, gelu=gelu)
+    return result
+
+
+@Kernel
+def _multiply(
+    code: Code,
+    x: Pointer,
+    weights: Pointer,
+    offsets: Pointer,
+    result: Pointer,
+    rows: Value,
+    task_rows: Value,
+    panels: Value,
+    groups: Value,
+    *scaling: Pointer,
+    panel: int,
+    gelu: bool,
+) -> None:
+    outputs, first_column, first_row = panels * panel, code.task % panels * panel, code.task // panels * task_rows
+    weights += first_column * groups
+    columns = range(0, panel, LANES)
+    for tile in code.range(first_row, (first_row + task_rows).at_most(rows), _TILE_ROWS):
+        tile_rows = [(tile + row).at_most(rows - 1) for row in range(_TILE_ROWS)]  # the last row repeats as padding
+        sums = [[Variable(0 - offsets[first_column + column]) for column in columns] for _ in tile_rows]
+        for group in code.range(0, groups):
+            vectors = [weights[group * panel + column] for column in columns]
+            for row, row_sums in zip(tile_rows, sums, strict=True):
+                four_codes = x.item(row * groups + group).spread()
+                for total, vector in zip(row_sums, vectors, strict=True):
+                    total.value = code.intrinsic("llvm.x86.avx512.vpdpbusd.512", WORDS, total.value, four_codes, vector)
+        for row, row_sums in zip(tile_rows, sums, strict=True):
+            for column, total in zip(columns, row_sums, strict=True):
+                scaled = _scaled(total.value.to_floats(), row, first_column + column, outputs, gelu, *scaling)
+                result[row * outputs + first_column + column] = scaled
+
+
+def finish(sums: Tensor, x: Rounded, weights: RoundedWeights, gelu: bool) -> Tensor:
+    """Turns the sums of another library's product into the layer's output, in place."""
+    rows, outputs = sums.shape
+    require_whole_vectors(outputs)
+    _finish(row_tasks(rows), sums, rows, outputs, x.steps, x.centres, weights.steps, weights.biases, gelu=gelu)
+    return sums
+
+
+@Kernel
+def _finish(code: Code, sums: Pointer, rows: Value, outputs: Value, *scaling: Pointer, gelu: bool) -> None:
+    for row in rows_of_task(code, rows):
+        for column in code.range(0, outputs, LANES):
+            sums[row * outputs + column] = _scaled(sums[row * outputs + column], row, column, outputs, gelu, *scaling)
+
+
+def _scaled(sums: Value, row: Value, column: Value, outputs: Value, gelu: bool, *scaling: Pointer) -> Value:
+    row_steps, centres, column_steps, biases = scaling
+    bias = biases[sums.code.integer(centres.item(row)) * outputs + column]
+    result = sums * column_steps[column] * row_steps.item(row).spread() + bias
+    return functions.gelu(result) if gelu else result
