@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from qe_ray.commands.filter import filter
     from qe_ray.commands.intervals import intervals
     from qe_ray.commands.mbr import mbr
+    from qe_ray.commands.postedit import postedit
     from qe_ray.commands.rerank import rerank
     from qe_ray.commands.run import run
     from qe_ray.commands.score import score
@@ -44,6 +45,7 @@ __all__ = [
     "filter",
     "intervals",
     "mbr",
+    "postedit",
     "rerank",
     "run",
     "score",

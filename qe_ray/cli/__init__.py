@@ -11,7 +11,7 @@ from contextlib import nullcontext
 
 import qe_ray
 from qe_ray import console
-from qe_ray.cli import calibration, decisions, jobs, scoring
+from qe_ray.cli import calibration, decisions, jobs, llm, scoring
 from qe_ray.cli.parser import Commands, Parser
 from qe_ray.errors import MismatchError, UserError
 
@@ -20,8 +20,9 @@ _PURPOSES = {
     "run a model": scoring,
     "hold scores against human judgement": calibration,
     "act on scores": decisions,
+    "correct translations": llm,
 }
-_WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "rerank", "filter", "fetch")
+_WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "rerank", "filter", "fetch", "postedit")
 
 
 class _WithoutPandas:
