@@ -59,13 +59,13 @@ def noise_diverted(log: Path) -> Iterator[None]:
 
 
 @contextmanager
-def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
+def progress(total: int, unit: str, doing: str = "Scoring") -> Iterator[Callable[[int], object]]:
     """A bar on a terminal; elsewhere a whole line now and then, which reads well in a log."""
     from tqdm import tqdm
 
     stream = _terminal or sys.stderr
     if stream.isatty():
-        with tqdm(total=total, unit=f" {unit}", desc="Scoring", file=stream, smoothing=0.1) as bar:
+        with tqdm(total=total, unit=f" {unit}", desc=doing, file=stream, smoothing=0.1) as bar:
             yield bar.update
         return
     started = shown = time.monotonic()
@@ -78,6 +78,6 @@ def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
         if done == total or now - shown >= _LOG_LINE_SECONDS:
             shown, rate = now, done / max(now - started, 1e-6)
             left = tqdm.format_interval((total - done) / rate)
-            say(f"Scoring: {done:,} of {total:,} {unit} ({done / total:.0%}), {rate:,.1f}/s, {left} left")
+            say(f"{doing}: {done:,} of {total:,} {unit} ({done / total:.0%}), {rate:,.1f}/s, {left} left")
 
     yield advance

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
@@ -14,6 +14,17 @@ from qe_ray.scoring.assemble import FlagCounts
 from qe_ray.scoring.units import Outcome
 
 _NAMED_ROWS, _NAMED_SYSTEMS = 5, 30
+
+
+class Wording(NamedTuple):
+    """How a job's messages name what it works on, and what it does."""
+
+    item: str
+    doing: str
+    done: str
+
+
+SCORING = Wording("pair", "Scoring", "scored")
 
 
 @dataclass
@@ -67,9 +78,10 @@ def _listed(flags: Mapping[str, int]) -> str:
     return ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flags.items()))
 
 
-def unscorable(failed: Mapping[bytes, str], where: Callable[[bytes], str]) -> UserError:
-    sentences = [f"{where(key)} cannot be scored: {why}." for key, why in list(failed.items())[:_NAMED_ROWS]]
+def unscorable(failed: Mapping[bytes, str], where: Callable[[bytes], str], wording: Wording = SCORING) -> UserError:
+    sentences = [f"{where(key)} cannot be {wording.done}: {why}." for key, why in list(failed.items())[:_NAMED_ROWS]]
     if len(failed) > _NAMED_ROWS:
-        sentences.append(f"{counted(len(failed) - _NAMED_ROWS, 'more row')} cannot be scored either.")
-    sentences.append("Finished work is kept. Correct or remove such rows, or pass --on-error skip to `qe-ray score`.")
+        sentences.append(f"{counted(len(failed) - _NAMED_ROWS, 'more row')} cannot be {wording.done} either.")
+    option = "--on-error skip to `qe-ray score`" if wording == SCORING else "--on-error skip"
+    sentences.append(f"Finished work is kept. Correct or remove such rows, or pass {option}.")
     return UserError(" ".join(sentences))

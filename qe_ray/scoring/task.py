@@ -50,7 +50,7 @@ class Task:
         self.chosen_rows: np.ndarray | None = None  # a mask of the rows to score and write; all by default
         self.schema = pa.schema([])  # of the input
         self.written_schema = pa.schema([])  # of the output, once that is written
-        self.language_codes: set[str] = set()  # as the table spells them
+        self.languages: dict[str, set[str]] = {name: set() for name in LANGUAGE_FIELDS}  # as the table spells them
         self._models, self._spool, self._checked = models, spool, False
         self._reads_audio = any(AUDIO in model.fields for model in models.values())
         read = self._columns_read()
@@ -60,6 +60,10 @@ class Task:
             numbers=("score",) if "score" in required else (),
             everything=keep is None,
         )
+
+    @property
+    def language_codes(self) -> set[str]:
+        return self.languages["src_lang"] | self.languages["tgt_lang"]
 
     def batches(self) -> Iterator[pa.Table]:
         start = 0
@@ -100,7 +104,7 @@ class Task:
             refuse_long_segments(batch, texts, self.input.where, start)
             self.schema = common_schema([self.schema, batch.schema])
             for name in set(LANGUAGE_FIELDS).intersection(batch.column_names):
-                self.language_codes.update(filter(None, batch[name].unique().to_pylist()))
+                self.languages[name].update(filter(None, batch[name].unique().to_pylist()))
             if self._spool is not None:
                 self._spool.append(batch)
             yield batch
