@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from qe_ray.evaluation.measures import whole_document_note
 from qe_ray.formatting import counted
 from qe_ray.models.protocol import Model
 from qe_ray.runs.folder import RunFolder
-from qe_ray.scoring.task import Task
+from qe_ray.scoring.task import Task, wanted_by
 from qe_ray.tables.columns import concatenated
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LABELLED, LANGUAGES, LoadedTable
@@ -63,9 +63,10 @@ class Splits:
         self.training_only_columns = [name for name in ("tgt_system",) if not all(each.has(name) for each in later)]
         if "train" in self.loaded:
             self._choose_training_rows()
+        texts = [name for name in wanted_by(models.values()).required if name in ("src_text", "tgt_text")]
         for split, loaded in self.loaded.items():
             chosen = self.tasks[split].chosen_rows
-            _refuse_mostly_empty(loaded if chosen is None else loaded.only(chosen))
+            _refuse_mostly_empty(loaded if chosen is None else loaded.only(chosen), texts)
             if split != "test" and (note := whole_document_note(loaded)):
                 say(note)
 
@@ -86,8 +87,8 @@ class Splits:
         }
 
 
-def _refuse_mostly_empty(loaded: LoadedTable) -> None:
-    for column in ("src_text", "tgt_text"):
+def _refuse_mostly_empty(loaded: LoadedTable, columns: Iterable[str]) -> None:
+    for column in columns:
         blank = np.asarray(pc.equal(pc.utf8_trim_whitespace(pc.fill_null(loaded.table[column], "")), ""))
         for pair, rows in loaded.pairs.masks():
             if blank[rows].mean() > 0.5:

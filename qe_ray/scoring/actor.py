@@ -6,14 +6,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from qe_ray.models.protocol import LANGUAGE_FIELDS
 from qe_ray.models.registry import ModelLike
 from qe_ray.models.scorer import Scorer
 from qe_ray.options import COMETKIWI_22, ModelOptions, ReadOptions
 from qe_ray.scoring.columns import added_columns, refuse_overwriting_columns
 from qe_ray.scoring.plan import model_input
+from qe_ray.scoring.task import wanted_by
 from qe_ray.scoring.units import prediction_table
-from qe_ray.tables.columns import Wanted, with_columns
+from qe_ray.tables.clips import AUDIO, Clips
+from qe_ray.tables.columns import with_columns
 from qe_ray.tables.inputs import Input
 
 
@@ -41,10 +42,12 @@ class ScoringActor:
 
     def __call__(self, batch: Any) -> Any:
         table_input, fields = Input.of(batch, self.reading), self.model.fields
-        required = ("src_text", "tgt_text", *(name for name in fields if name not in LANGUAGE_FIELDS))
-        rows = table_input.read(Wanted(required, LANGUAGE_FIELDS))
+        rows = table_input.read(wanted_by([self.model]))
         refuse_overwriting_columns(table_input, table_input.column_names, {self.name: self.model})
-        prediction = self.scorer.predict_rows(model_input(rows, fields).to_pydict())
+        values = model_input(rows, fields).to_pydict()
+        if AUDIO in fields:
+            values[AUDIO] = Clips(table_input).contents(rows)
+        prediction = self.scorer.predict_rows(values)
         results = prediction_table(self.model, prediction, pa.nulls(len(rows))).drop_columns("key")
         added = added_columns(rows, {self.name: results}, "ref_text" in fields)
         if isinstance(batch, pa.Table):

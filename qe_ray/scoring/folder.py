@@ -17,11 +17,11 @@ class JobFolder:
 
     def __init__(self, output: OutputFolder, scratch: Path, stack: ExitStack) -> None:
         self.parts, self.ray_log = output.location / "parts", scratch.with_name(".qe-ray-ray.log")
-        self._scratch, self._stack = scratch, stack
+        self.scratch, self._stack = scratch, stack
 
     def spool(self) -> Spool:
-        with writing(self._scratch):
-            return Spool(self._stack.enter_context(tempfile.NamedTemporaryFile(dir=self._scratch)), self._scratch)
+        with writing(self.scratch):
+            return Spool(self._stack.enter_context(tempfile.NamedTemporaryFile(dir=self.scratch)), self.scratch)
 
 
 @contextmanager

@@ -19,15 +19,18 @@ from qe_ray.scoring.placement import Pool, fits_in_driver, local_pool, unit_byte
 from qe_ray.scoring.plan import Plan
 from qe_ray.scoring.results import Results
 from qe_ray.scoring.runtime import pool_for, ray_session
-from qe_ray.scoring.summary import JobSummary, unscorable
+from qe_ray.scoring.summary import SCORING, JobSummary, unscorable
 from qe_ray.scoring.task import Task
 from qe_ray.scoring.threads import score_on_threads
 from qe_ray.scoring.units import Outcome, UnitScorer
 from qe_ray.stopwatch import Stopwatch
+from qe_ray.tables.clips import AUDIO
 
 
 class Job:
     """Creating it reads and checks every input. `run` then scores them with one model after another."""
+
+    wording = SCORING
 
     def __init__(
         self,
@@ -50,17 +53,20 @@ class Job:
             pairs = len(results.pairs.keys)
             self.summary.distinct_pairs += pairs
             self.summary.reused_pairs += results.count
-            counts = f"{counted(self.plan.rows, 'row')}, {counted(pairs, 'distinct pair')}"
+            counts = f"{counted(self.plan.rows, 'row')}, {counted(pairs, f'distinct {self.wording.item}')}"
             prefix = f"{metric}: " if len(self.results) > 1 else ""
-            say(f"{prefix}{counts}, {results.count:,} of them already scored")
+            say(f"{prefix}{counts}, {results.count:,} of them already {self.wording.done}")
         if unfinished := {metric: results for metric, results in self.results.items() if results.pending_count}:
             with self.stopwatch.stage("score"):
                 self._score(unfinished)
         with self.stopwatch.stage("write"):
-            for task in self.plan.tasks:
-                self.summary.flags += assemble(self.plan, task, self.results)
-        self.summary.say_flags()
+            self.write()
         return self.summary
+
+    def write(self) -> None:
+        for task in self.plan.tasks:
+            self.summary.flags += assemble(self.plan, task, self.results)
+        self.summary.say_flags()
 
     def _score(self, unfinished: Mapping[str, Results]) -> None:
         on_ray = {}
@@ -78,7 +84,8 @@ class Job:
                 stack.enter_context(noise_diverted(self.folder.ray_log))
                 stack.enter_context(ray_session([results.model for results in on_ray.values()], self.options))
             for metric, results in on_ray.items():
-                self._collect(metric, self._on_ray(results))
+                start = self._audio_on_ray if AUDIO in results.model.fields else self._on_ray
+                self._collect(metric, start(results))
 
     def _units(self, results: Results, pool: Pool) -> Iterator[pa.Table]:
         return self.plan.units(results.model, results.pending, unit_bytes(results.model, pool, results.pending_bytes))
@@ -88,10 +95,10 @@ class Job:
         if model.concurrency:
             say(f"Sending {counted(results.pending_count, 'request')} to {model.name}, {model.concurrency} at a time")
         else:
-            say(f"Scoring with {described(model)} in this process")
+            say(f"{self.wording.doing} with {described(model)} in this process")
         scorer, units = UnitScorer(model, "driver"), self._units(results, local_pool(model, 1))
         if model.concurrency:
-            return score_on_threads(scorer, units)
+            return score_on_threads(scorer, units, results.parts)
         return (scorer.score(unit) for unit in units)
 
     def _on_ray(self, results: Results) -> Generator[Outcome]:
@@ -101,7 +108,7 @@ class Job:
             pool, spool = pool_for(results.model, self.options), self.folder.spool()
             for unit in self._units(results, pool):
                 spool.append(unit)
-        say(f"Scoring with {described(results.model)} on {counted(min(pool.actors, len(spool)), 'Ray actor')}")
+        self._say_actors(results.model, min(pool.actors, len(spool)))
 
         def outcomes() -> Generator[Outcome]:
             scored = score_on_ray(feed_from_driver(spool), results.model, pool, len(spool), self.options)
@@ -110,16 +117,30 @@ class Job:
 
         return outcomes()
 
+    def _audio_on_ray(self, results: Results) -> Generator[Outcome]:
+        from qe_ray.scoring.audio_feed import score_audio_on_ray
+
+        with self.stopwatch.stage("start"):
+            pool = pool_for(results.model, self.options)
+        self._say_actors(results.model, min(pool.actors, results.pending_count))
+        return score_audio_on_ray(self._units(results, pool), results.model, pool, self.options, self.folder.scratch)
+
+    def _say_actors(self, model: Model, actors: int) -> None:
+        say(f"{self.wording.doing} with {described(model)} on {counted(actors, 'Ray actor')}")
+
     def _collect(self, metric: str, outcomes: Generator[Outcome]) -> None:
         results = self.results[metric]
         try:
-            with closing(outcomes), progress(results.pending_count, "pairs") as advance:
+            with (
+                closing(outcomes),
+                progress(results.pending_count, f"{self.wording.item}s", self.wording.doing) as advance,
+            ):
                 for outcome in outcomes:
                     new = results.add(outcome.scored)
                     self.summary.count(metric, outcome)
                     self.summary.scored_pairs += new
                     if outcome.failed and self.options.on_error == "stop":
-                        raise unscorable(outcome.failed, lambda key: self.plan.where(results.model, key))
+                        raise unscorable(outcome.failed, lambda key: self.plan.where(results.model, key), self.wording)
                     advance(new + len(outcome.failed))
         finally:
             results.save()

@@ -53,6 +53,11 @@ class Clips:
         clip = self._clip(batch, index, row)
         return _read(clip) if isinstance(clip, Location) else bytes(clip)
 
+    def contents(self, table: pa.Table) -> list[bytes]:
+        """Every sound file of a small table that was read whole."""
+        self.keyed(table, 0)  # names a row that has none
+        return [self.content(table, row, row) for row in range(len(table))]
+
     def _reject(self, problem: str) -> None:
         if not self._input.skips_bad_lines:
             raise UserError(f"{problem} Correct that row, or pass --on-error skip to `score` or `transcribe`.")
