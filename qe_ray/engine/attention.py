@@ -22,15 +22,18 @@ Attention = Callable[..., Tensor]  # (qkv, batch), and perhaps a bias
 BIAS_MARGIN = 32  # the native kernel reads whole vectors, past a sequence's end
 
 
+def bias_matrix(bias: Tensor, length: int) -> Tensor:
+    """The bias of each (head, query, key) in a sequence of this length."""
+    places = torch.arange(length, device=bias.device)
+    return bias[:, bias.shape[1] // 2 + places - places[:, None]]
+
+
 def attend_by_length(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> Tensor:
     """In plain torch. Sequences of one length need no mask."""
     outputs = []
     for start, count, length in batch.runs:
         run = qkv[start : start + count * length].unflatten(0, (count, length))
-        mask = None
-        if bias is not None:
-            places = torch.arange(length, device=qkv.device)
-            mask = bias[None, :, bias.shape[1] // 2 + places - places[:, None]].to(qkv.dtype)
+        mask = None if bias is None else bias_matrix(bias, length)[None].to(qkv.dtype)
         query, key, value = run.permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(query, key, value, attn_mask=mask)
         outputs.append(attended.transpose(1, 2).reshape(count * length, -1))
