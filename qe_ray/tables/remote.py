@@ -15,7 +15,8 @@ from qe_ray.errors import UserError
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 300
-_LONGEST_PAUSE_SECONDS = 15
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 15
 # botocore and aiohttp do not derive theirs from Python's, and are not imported unless a store needs them.
 _CONNECTION_ERRORS = {
     "ConnectionError",
@@ -31,7 +32,7 @@ _CONNECTION_ERRORS = {
 def with_retries(call: Callable[[], T], label: str) -> T:
     """Repeats the call, with growing pauses, for as long as it fails because the store behind `label` is away."""
     deadline = None
-    pause = 0.5
+    pause = FIRST_PAUSE_SECONDS
     while True:
         try:
             return call()
@@ -47,7 +48,7 @@ def with_retries(call: Callable[[], T], label: str) -> T:
                     "address and your network, then run the same command again: finished work is kept."
                 ) from error
         time.sleep(pause * random.uniform(0.5, 1))  # so that many workers do not return all at once
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -1,9 +1,13 @@
 """Input and output on a real S3 server on loopback."""
 
+import http.client
+import http.server
+import logging
 import os
 import socket
 import subprocess
 import sys
+import threading
 
 import fsspec
 import pyarrow.parquet as pq
@@ -11,6 +15,9 @@ import pytest
 
 import qe_ray
 from qe_ray import UserError
+from qe_ray.tables import remote
+from qe_ray.tables.locations import Location
+from qe_ray.tables.outputs import write_text
 from tests.helpers import wait_for
 
 
@@ -62,3 +69,95 @@ def test_missing_bucket_is_named(s3, model, rated):
         qe_ray.evaluate("s3://absent/a.csv")
     with pytest.raises(UserError, match="Cannot write s3://absent/out"):
         qe_ray.score(rated, "s3://absent/out", model=model)
+
+
+class Gateway(http.server.BaseHTTPRequestHandler):
+    """Stands before the S3 server, and fails the next `server.failures` requests in the way of `server.fault`."""
+
+    protocol_version = "HTTP/1.1"  # so that it answers `Expect: 100-continue`
+
+    def relay(self):
+        self.close_connection = True
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests += 1
+        if self.server.failures > 0:
+            self.server.failures -= 1
+            if self.server.fault != "hang up":
+                self.send_response(self.server.fault)
+                self.send_header("Content-Length", "0")
+                self.send_header("Connection", "close")
+                self.end_headers()
+            return
+        del self.headers["Expect"]
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        upstream.request(self.command, self.path, body, dict(self.headers))
+        response = upstream.getresponse()
+        self.send_response_only(response.status)
+        for name, value in response.getheaders():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(response.read())
+        upstream.close()
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def gateway(s3, monkeypatch):
+    import s3fs
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as server:
+        server.upstream = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+        server.failures = server.requests = 0
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        # The libraries' own few retries would only make the tests slow.
+        settings = {
+            "endpoint_url": f"http://127.0.0.1:{server.server_port}",
+            "config_kwargs": {"retries": {"total_max_attempts": 1}},
+        }
+        monkeypatch.setitem(fsspec.config.conf, "s3", settings)
+        monkeypatch.setattr(remote, "FIRST_PAUSE_SECONDS", 0.01)
+        monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("fault", ["hang up", 503])
+def test_reading_outwaits_a_store_that_is_away(s3, gateway, rated, caplog, fault):
+    pq.write_table(rated, "bucket/away/a.parquet", filesystem=s3)
+    gateway.fault, gateway.failures = fault, 2
+    with caplog.at_level(logging.INFO, "qe_ray"):
+        assert qe_ray.filter("s3://bucket/away", min_score=-1)["tgt_text"].to_pylist() == rated["tgt_text"].to_pylist()
+    assert caplog.text.count("does not answer") == 1
+
+
+def test_a_read_goes_on_from_the_same_byte(s3, gateway):
+    s3.pipe("bucket/long.txt", content := os.urandom(9 << 20))
+    with Location.of("s3://bucket/long.txt").open() as file:
+        start = file.read(10)
+        gateway.fault, gateway.failures = "hang up", 2
+        assert start + file.read() == content
+    assert gateway.failures == 0
+
+
+def test_writing_outwaits_a_store_that_is_away(s3, gateway):
+    gateway.fault, gateway.failures = "hang up", 2
+    write_text(Location.of("s3://bucket/written.txt"), "whole")
+    assert s3.cat("bucket/written.txt") == b"whole"
+
+
+def test_a_store_that_stays_away_is_named(gateway, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 0.1)
+    gateway.fault, gateway.failures = "hang up", 1000
+    with pytest.raises(UserError, match="has not answered for .* finished work is kept"):
+        qe_ray.evaluate("s3://bucket/a.csv")
+
+
+def test_a_refused_key_is_not_tried_again(gateway):
+    gateway.fault, gateway.failures = 403, 1000
+    with pytest.raises(UserError, match="your access to it"):
+        qe_ray.evaluate("s3://bucket/a.csv")
+    assert gateway.requests == 1
