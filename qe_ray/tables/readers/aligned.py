@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, repeat, zip_longest
+from typing import Any
 
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
@@ -13,7 +14,8 @@ from qe_ray.tables.readers.nbest import Hypothesis, is_nbest_line, nbest_hypothe
 from qe_ray.tables.readers.pieces import Row
 from qe_ray.tables.readers.reading import Reading
 
-_Texts = tuple[Hypothesis, str, str | None]  # with its source and its reference
+# The source's line, the source, the translation, the reference, and the decoder's score.
+_Texts = tuple[int, str, str, str | None, float | None]
 
 
 class AlignedFiles:
@@ -29,31 +31,29 @@ class AlignedFiles:
 
     def rows(self) -> Iterator[Row[_Texts]]:
         bad_lines = self._reading.bad_lines
-        given = [self._source, self._reference] if self._reference else [self._source]
-        sources = in_step(given, self._reading)
-        skipped_sources, skipped_references = bad_lines.of(given[0]), bad_lines.of(given[-1])
+        if self._reference:
+            originals: Iterator[Sequence[Any]] = in_step([self._source, self._reference], self._reading)
+        else:
+            originals = zip(_segments(self._source, self._reading), repeat(None))
         skipped_translations = bad_lines.of(self._system)
+        skipped_originals = [bad_lines.of(file) for file in (self._source, self._reference) if file]
         hypotheses = self._hypotheses()
-        source, reference, size, line = "", None, 0, 0
-        for hypothesis in hypotheses:
-            line, segment, text, _ = hypothesis
+        source, reference, line = "", None, 0
+        for line, segment, text, decoder_score in hypotheses:
             if segment > self.source_lines + 1 and not skipped_translations:
                 raise self._lacks_source(self.source_lines)
             while segment > self.source_lines:
-                if (texts := next(sources, None)) is None:
-                    raise self._ran_out(hypothesis, line + sum(1 for _ in hypotheses))
+                try:
+                    source, reference = next(originals)
+                except StopIteration:
+                    raise self._ran_out(line, segment, line + sum(1 for _ in hypotheses)) from None
                 self.source_lines += 1
-                source = texts[0]
-                reference = texts[1] if self._reference else None
-                size = len(source) + len(reference or "")
-            if (
-                line not in skipped_translations
-                and segment not in skipped_sources
-                and segment not in skipped_references
-            ):
-                yield line, (hypothesis, source, reference), size + len(text)
+            if bad_lines.skip and (line in skipped_translations or any(segment in bad for bad in skipped_originals)):
+                continue
+            size = len(source) + len(text) + len(reference or "")
+            yield line, (segment, source, text, reference, decoder_score), size
         translated = self.source_lines
-        self.source_lines += sum(1 for _ in sources)
+        self.source_lines += sum(1 for _ in originals)
         if self.is_nbest and translated < self.source_lines and not skipped_translations:
             raise self._lacks_source(translated)
         if not self.is_nbest and line != self.source_lines * self._samples:
@@ -71,7 +71,7 @@ class AlignedFiles:
         for number, line in enumerate(chain([first], lines), 1):
             if "|||" in line:
                 _reject_nbest_line(file, number, line, self._reading)
-            yield Hypothesis(number, (number - 1) // samples + 1, line.strip())
+            yield number, (number - 1) // samples + 1, line.strip(), None
 
     def _lacks_source(self, index: int) -> UserError:
         return UserError(
@@ -79,11 +79,11 @@ class AlignedFiles:
             "An n-best list must cover every source, counting from 0."
         )
 
-    def _ran_out(self, hypothesis: Hypothesis, lines: int) -> UserError:
+    def _ran_out(self, line: int, segment: int, lines: int) -> UserError:
         if not self.is_nbest:
             return self._unequal_lengths(lines)
         return UserError(
-            f"{self._system}, line {hypothesis.line} translates source {hypothesis.segment - 1}, counting from 0, but "
+            f"{self._system}, line {line} translates source {segment - 1}, counting from 0, but "
             f"{self._source} has {counted(self.source_lines, 'line')}. Give the sources that the decoder read."
         )
 
@@ -97,17 +97,23 @@ class AlignedFiles:
         return _differing({self._source: self.source_lines, self._system: lines}, way_out)
 
 
-def in_step(files: Sequence[Location], reading: Reading) -> Iterator[list[str]]:
-    """The first line of each file, then the second, and so on, stripped."""
-    readers = [read_lines(file, reading.options.encoding, reading.bad_lines) for file in files]
-    for number, lines in enumerate(zip_longest(*readers), 1):
+def in_step(files: Sequence[Location], reading: Reading) -> Iterator[tuple[str, ...]]:
+    """The first segment of each file, then the second, and so on."""
+    readers = [_segments(file, reading) for file in files]
+    for done, lines in enumerate(zip_longest(*readers)):
         if None in lines:
-            counts = [number - (line is None) + sum(1 for _ in rest) for line, rest in zip(lines, readers, strict=True)]
+            counts = [
+                done + (line is not None) + sum(1 for _ in rest) for line, rest in zip(lines, readers, strict=True)
+            ]
             raise _differing(dict(zip(files, counts, strict=True)), "Give each segment one line in every file.")
-        if "|||" in lines[0] or "|||" in lines[-1]:
-            for file, line in zip(files, lines, strict=True):
-                _reject_nbest_line(file, number, line, reading)
-        yield list(map(str.strip, lines))
+        yield lines
+
+
+def _segments(file: Location, reading: Reading) -> Iterator[str]:
+    for number, line in enumerate(read_lines(file, reading.options.encoding, reading.bad_lines), 1):
+        if "|||" in line:
+            _reject_nbest_line(file, number, line, reading)
+        yield line.strip()
 
 
 def _reject_nbest_line(file: Location, number: int, line: str, reading: Reading) -> None:

@@ -5,22 +5,22 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import fold
+from qe_ray.tables.columns import TEXT, fold
 from qe_ray.tables.locations import Location
-from qe_ray.tables.readers.pieces import Piece, Row
+from qe_ray.tables.readers.pieces import Origin, Piece, Row, in_runs
 from qe_ray.tables.readers.reading import Reading
-from qe_ray.tables.readers.records import record_pieces, sized
 
 _COLUMNS = ("system", "source", "target", "rater", "category", "severity")
 _SEGMENT_IDS = ("globalsegid", "seg_id", "docsegid", "doc_id")  # the first that a file has
 _WEIGHTS = {"major": 5.0, "minor": 1.0, "neutral": 0.0, "no_error": 0.0, "hotw_test": 0.0}
-_MARK = re.compile("</?v>")
+_MARKED_SPAN = re.compile("<v>.*?(?:</v>|$)", re.DOTALL)
 _SPAN_FIELDS = ("text", "severity", "category", "rater")
 _SPANS = pa.list_(
     pa.struct([("start", pa.int64()), ("end", pa.int64()), *((name, pa.string()) for name in _SPAN_FIELDS)])
@@ -51,38 +51,42 @@ def read_ratings(file: Location, names: list[str], rows: Iterable[Row[list[str]]
     segments = _segments(file, list(map(fold, names)), rows)
     # A segment's number names it alone, unless the file counts anew in each document.
     is_unique = len({key[1:] for key in segments}) == len({key[2] for key in segments})
-    records = (
-        sized(
+    schema = pa.schema(
+        dict.fromkeys([system, "doc_id", "document", source, target], TEXT)
+        | {"score": pa.float64(), "human_spans": _SPANS}
+    )
+    rows_of_segments = (
+        (
             segment.line,
-            {
-                system: system_name,
-                "doc_id": number if is_unique else f"{document}_{number}",
-                "document": document,
-                source: segment.source,
-                target: segment.translation,
-                "score": 0.0 - sum(segment.penalties.values()) / len(segment.penalties),
-                "human_spans": segment.spans,
-            },
+            (
+                system_name,
+                number if is_unique else f"{document}_{number}",
+                document,
+                segment.source,
+                segment.translation,
+                0.0 - sum(segment.penalties.values()) / len(segment.penalties),  # never -0.0
+                segment.spans,
+            ),
+            len(segment.source) + len(segment.translation),
         )
         for (system_name, document, number), segment in segments.items()
     )
-    for piece in record_pieces(file, "line", records, reading):
-        if (index := piece.data.schema.get_field_index("human_spans")) >= 0:  # a piece without errors has no type
-            piece = replace(piece, data=piece.data.set_column(index, "human_spans", piece.data[index].cast(_SPANS)))
-        yield piece
+    for lines, run in in_runs(rows_of_segments):
+        columns = [pa.array([row[index] for row in run], kind) for index, kind in enumerate(schema.types)]
+        yield Piece(pa.table(columns, schema=schema), schema.names, Origin(str(file), "line", lines))
 
 
 def _segments(file: Location, names: list[str], rows: Iterable[Row[list[str]]]) -> dict[tuple[str, ...], _Segment]:
-    positions = [names.index(name) for name in _COLUMNS]
+    rating_of = itemgetter(*map(names.index, _COLUMNS))
     id_position = next(names.index(name) for name in _SEGMENT_IDS if name in names)
     document_position = names.index("doc") if "doc" in names else None
     segments: dict[tuple[str, ...], _Segment] = {}
     for line, fields, _ in rows:
-        system, source, marked, rater, category, severity = (fields[position] for position in positions)
+        system, source, marked, rater, category, severity = rating_of(fields)
         key = (system, "" if document_position is None else fields[document_position], fields[id_position])
-        translation = _MARK.sub("", marked)
+        translation = _unmarked(marked)
         if (segment := segments.get(key)) is None:
-            segment = segments[key] = _Segment(line, _MARK.sub("", source), translation)
+            segment = segments[key] = _Segment(line, _unmarked(source), translation)
         elif translation != segment.translation and translation.split() != segment.translation.split():
             raise UserError(
                 f"{file}, line {line} rates the same segment and system as line {segment.line}, but another "
@@ -109,11 +113,16 @@ def _weight(category: str, severity: str, where: str) -> float:
     return weight
 
 
+def _unmarked(text: str) -> str:
+    return text.replace("<v>", "").replace("</v>", "")
+
+
 def _marked_spans(marked: str, translation: str) -> Iterator[dict[str, Any]]:
     """A mark that is never closed runs to the end of the text."""
-    unmarked = _MARK.sub("", marked)
-    for match in re.finditer("<v>(.*?)(?:</v>|$)", marked, re.DOTALL):
-        start, end = (len(_MARK.sub("", marked[:offset])) for offset in match.span(1))
+    unmarked = _unmarked(marked)
+    for match in _MARKED_SPAN.finditer(marked):
+        start = len(_unmarked(marked[: match.start()]))
+        end = start + len(_unmarked(match[0]))
         if unmarked != translation:
             start, end = (_same_place(offset, unmarked, translation) for offset in (start, end))
             start = min(end, len(translation) - len(translation[start:].lstrip()))

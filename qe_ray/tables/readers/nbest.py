@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from qe_ray.errors import UserError
 from qe_ray.tables.locations import Location
@@ -12,14 +11,8 @@ from qe_ray.tables.readers.reading import BadLines
 
 _START = re.compile(r"\s*([0-9]{1,12})\s*\|\|\|")
 
-
-class Hypothesis(NamedTuple):
-    """One translation of one source."""
-
-    line: int
-    segment: int  # the source's line, from 1
-    text: str
-    decoder_score: float | None = None
+# Its own line, its source's line, its text, and the decoder's score.
+Hypothesis = tuple[int, int, str, float | None]
 
 
 def is_nbest_line(line: str) -> bool:
@@ -44,7 +37,7 @@ def nbest_hypotheses(file: Location, lines: Iterable[str], bad_lines: BadLines) 
             )
         latest = segment
         text, *details = line[start.end() :].split("|||")
-        yield Hypothesis(number, segment, text.strip(), _total_score(details))
+        yield number, segment, text.strip(), _total_score(details)
 
 
 def _total_score(details: list[str]) -> float | None:

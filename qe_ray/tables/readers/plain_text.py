@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from qe_ray.errors import UserError
@@ -47,16 +48,16 @@ class PlainText:
                 reference = self._references[index] if self._references else None
                 aligned = AlignedFiles(self._sources[index], shard, reference, reading, self._num_samples)
                 for numbers, run in in_runs(aligned.rows()):
+                    segments, sources, translations, references, scores = zip(*run, strict=True) if run else [()] * 5
                     columns = {
-                        "doc_id": pa.array([lines_before + hypothesis.segment for hypothesis, _, _ in run], pa.int64()),
+                        "doc_id": pa.array(lines_before + np.array(segments, np.int64)),
                         "tgt_system": pa.repeat(system, len(run)),
-                        "src_text": pa.array([source for _, source, _ in run], TEXT),
-                        "tgt_text": pa.array([hypothesis.text for hypothesis, _, _ in run], TEXT),
+                        "src_text": pa.array(sources, TEXT),
+                        "tgt_text": pa.array(translations, TEXT),
                     }
                     if reference:
-                        columns["ref_text"] = pa.array([text for _, _, text in run], TEXT)
+                        columns["ref_text"] = pa.array(references, TEXT)
                     if aligned.is_nbest:
-                        scores = [hypothesis.decoder_score for hypothesis, _, _ in run]
                         columns["decoder_score"] = pa.array(scores, pa.float64())
                     yield Piece(pa.table(columns), list(columns), Origin(str(shard), "line", array("I", numbers)))
                 lines_before += aligned.source_lines

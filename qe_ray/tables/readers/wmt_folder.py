@@ -22,7 +22,7 @@ from qe_ray.tables.locations import Location
 from qe_ray.tables.pair_column import split_pair
 from qe_ray.tables.readers.aligned import in_step
 from qe_ray.tables.readers.choices import offered_columns
-from qe_ray.tables.readers.pieces import Origin, Piece, in_runs
+from qe_ray.tables.readers.pieces import Origin, Piece, Row, in_runs
 from qe_ray.tables.readers.reading import Reading
 from qe_ray.tables.readers.system_scores import read_system_scores
 
@@ -140,7 +140,7 @@ def _by_name(files: list[Location], prefix: str, suffix: str) -> dict[str, Locat
     }
 
 
-def _lines(files: list[Location], reading: Reading) -> Iterator[tuple[int, list[str], int]]:
+def _lines(files: list[Location], reading: Reading) -> Iterator[Row[tuple[str, ...]]]:
     skipped = [reading.bad_lines.of(file) for file in files]
     for number, texts in enumerate(in_step(files, reading), 1):
         if not (reading.bad_lines.skip and any(number in numbers for numbers in skipped)):

@@ -29,7 +29,7 @@ def _rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
         if source is None:
             raise UserError(f"{where} has no <src>. Use the file that holds the sources too.")
         sources = _segments(file, source)
-        hypotheses = list(children(document, "hyp"))
+        hypotheses = children(document, "hyp")
         if not hypotheses:
             untranslated += 1
         references_by_language: dict[str | None, dict[str, _Segments]] = {}

@@ -12,6 +12,7 @@ from qe_ray.tables.locations import Location
 
 Element = Any  # lxml's, which is imported only when a file needs it
 
+_FREED_EVERY = 256  # elements
 _PAIRED_CODES = {"bpt", "ept", "sc", "ec", "bx", "ex", "sm", "em"}
 _LONE_CODES = {"ph", "x", "it", "ut"}
 _PAIRED, _LONE = "\x01", "\x02"  # stand in for codes; XML 1.0 cannot hold them
@@ -31,21 +32,23 @@ def elements(file: Location, *names: str) -> Iterator[Element]:
                 _refuse_entities(file, element)
             yield element
             element.clear()
-            for done in (element, *element.iterancestors()):
-                while done.getprevious() is not None and done.getparent() is not None:
-                    del done.getparent()[0]
+            if count % _FREED_EVERY == 0:
+                _free_all_before(element)
 
 
 def name_of(element: Element) -> str:
     return str(element.tag).rpartition("}")[2]
 
 
-def children(element: Element, name: str) -> Iterator[Element]:
-    return element.iterchildren(f"{{*}}{name}")
+def children(element: Element, name: str) -> list[Element]:
+    """Those in the element's own namespace."""
+    tag = element.tag[: element.tag.rfind("}") + 1] + name
+    return [inner for inner in element if inner.tag == tag]
 
 
 def child(element: Element, name: str) -> Element | None:
-    return next(children(element, name), None)
+    matches = children(element, name)
+    return matches[0] if matches else None
 
 
 def inherited(element: Element, attribute: str) -> str | None:
@@ -64,6 +67,12 @@ def text_of(file: Location, element: Element | None) -> str | None:
     if not len(element):
         return str(element.text or "").strip()
     return _CODES_AND_SPACES.sub(_in_place_of_codes, "".join(_fragments(file, element))).strip()
+
+
+def _free_all_before(element: Element) -> None:
+    while (parent := element.getparent()) is not None:
+        del parent[: parent.index(element)]
+        element = parent
 
 
 def _fragments(file: Location, element: Element) -> Iterator[str]:
