@@ -59,9 +59,7 @@ class Pipeline:
                 else:
                     for bundle in filter(None, scored):
                         advance(len(bundle.files))
-        say(
-            f"Wrote {counted(self.summary.rows, 'row')}, for which {counted(self.summary.scored_pairs, 'pair')} were new"
-        )
+        say(f"Scored {counted(self.summary.scored_pairs, 'new pair')}, and wrote {counted(self.summary.rows, 'row')}")
         if self._skipped_lines:
             say(f"Skipped {counted(self._skipped_lines, 'line')} that could not be read")
         say_untrained_languages(self.models.values(), self._language_codes)
