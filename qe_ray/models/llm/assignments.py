@@ -30,6 +30,7 @@ _CATEGORIES = [
     "locale",
     "other",
 ]
+_MOST_ERRORS = 20  # a weak model would repeat itself until it is cut off
 _NUMBER = r"\d{1,3}(?:\.\d+)?"
 _PLAIN_SCORE = re.compile(rf"[*\s]*(?:score[*:\s]*)?({_NUMBER})(?:\s*(?:/|out of)\s*100)?[*.\s]*", re.IGNORECASE)
 
@@ -115,6 +116,7 @@ The list is empty if the translation has no errors."""
     schema = _record(
         errors={
             "type": "array",
+            "maxItems": _MOST_ERRORS,
             "items": _record(
                 span={"type": "string"},
                 category={"type": "string", "enum": _CATEGORIES},

@@ -13,7 +13,7 @@ from qe_ray.models.protocol import Engine, Model, fingerprint
 from qe_ray.options import ModelOptions
 
 TEMPERATURES = (0, 0.3, 0.6)  # one for each attempt: at 0 again, an unusable answer would only come back
-_MOST_IN_FLIGHT = 1000  # the client's limit on connections
+_MOST_IN_FLIGHT = 1000  # each is a thread and a socket
 
 
 class LanguageModel(Model):

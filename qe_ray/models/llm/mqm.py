@@ -97,7 +97,10 @@ def _places(error: Error, translation: str) -> list[tuple[int, int]]:
         return []
     if error.start is not None:
         return [(error.start, error.start + len(error.text))]
-    exact, loose = re.escape(error.text.strip()), r"\s+".join(map(re.escape, error.text.split()))
+    text = error.text.strip()
+    if translation.count(text) == 1:  # the usual case, which need not wait for a pattern to be compiled
+        return [(translation.index(text), translation.index(text) + len(text))]
+    exact, loose = re.escape(text), r"\s+".join(map(re.escape, text.split()))
     for pattern in (rf"(?<!\w){exact}(?!\w)", exact, f"(?i){loose}"):
         if places := [match.span() for match in re.finditer(pattern, translation)]:
             return places

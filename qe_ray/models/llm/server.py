@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -48,18 +49,13 @@ class Server:
 
     def __init__(self, url: str, served_name: str) -> None:
         self.url, self.served_name, self._key = url, served_name, key_for(url)
-        # Only a proxy for https is taken from the environment: it cannot read what it passes on.
-        http_client = openai.DefaultHttpxClient(
-            follow_redirects=False, trust_env=url.startswith("https:"), event_hooks={"request": [self._set_headers]}
-        )
-        self._client = openai.OpenAI(
-            base_url=url, api_key="unused", max_retries=0, timeout=_TIMEOUT, http_client=http_client
-        )
+        self._idle_clients: list[openai.OpenAI] = []
 
     def check_model(self) -> None:
         """A server with one model, such as llama.cpp, answers under any name, and would stand in for another."""
         try:
-            (model,) = json.loads(self._client.get("/models", cast_to=bytes))["data"]
+            with self._client() as client:
+                (model,) = json.loads(client.get("/models", cast_to=bytes))["data"]
             names = [str(name) for name in (model["id"], *(model.get("aliases") or ()))]
         except openai.APIConnectionError as error:
             raise self._unreachable(error) from None
@@ -76,8 +72,9 @@ class Server:
             )
 
     def complete(self, request: dict[str, Any]) -> Reply:
-        try:  # `chat.completions.create` would spend more time on its types than on the request
-            body = self._client.post("/chat/completions", cast_to=bytes, body={"model": self.served_name, **request})
+        try:
+            with self._client() as client:  # `chat.completions.create` would spend as long again on its types
+                body = client.post("/chat/completions", cast_to=bytes, body={"model": self.served_name, **request})
         except openai.APIConnectionError as error:
             raise self._unreachable(error) from None
         except openai.APIStatusError as error:
@@ -91,6 +88,27 @@ class Server:
     def without_key(self, text: str) -> str:
         """Servers repeat a wrong key in their complaints."""
         return text.replace(self._key, "[the key]") if self._key else text
+
+    @contextmanager
+    def _client(self) -> Iterator[openai.OpenAI]:
+        """Each request in flight has its own: a shared one looks through all its connections for every request."""
+        try:
+            client = self._idle_clients.pop()
+        except IndexError:
+            is_encrypted = self.url.startswith("https:")
+            http_client = openai.DefaultHttpxClient(
+                follow_redirects=False,
+                trust_env=is_encrypted,  # for a proxy, which cannot read what it passes on
+                verify=is_encrypted,  # loading the certificates is slow
+                event_hooks={"request": [self._set_headers]},
+            )
+            client = openai.OpenAI(
+                base_url=self.url, api_key="unused", max_retries=0, timeout=_TIMEOUT, http_client=http_client
+            )
+        try:
+            yield client
+        finally:
+            self._idle_clients.append(client)
 
     def _set_headers(self, request: Any) -> None:
         """The client adds headers from OPENAI_* variables, which are not meant for this server."""
