@@ -16,7 +16,7 @@ from qe_ray.tables.flags import FLAG_COLUMNS
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.metrics import Metric, MetricLike, Names, chosen_metrics, possible_columns
+from qe_ray.tables.metrics import Metric, MetricLike, Names, chosen_metrics, metric_specs, possible_columns
 from qe_ray.tables.outputs import output_file
 
 
@@ -71,6 +71,8 @@ def evaluation_of(
     if fitted and not combination:
         fitted = fitted.without_combination()
     table_input = Input.of(table, reading or ReadOptions())
+    if metric is not None and _names_only_words(metric):
+        metric = None  # they are measured in any case
     metrics = fitted.chosen_metrics(metric, table_input) if fitted else chosen_metrics(metric, table_input)
     try:
         loaded = LoadedTable.read(table_input, metrics, ("score",), _optional_columns(metrics, fitted, by, report))
@@ -99,6 +101,10 @@ def evaluation_of(
 
         write_report(page, loaded, evaluation, fitted)
     return evaluation
+
+
+def _names_only_words(metric: MetricLike) -> bool:
+    return all(isinstance(spec, str) and spec in ("word_scores", "error_spans") for _, spec in metric_specs(metric))
 
 
 def _optional_columns(

@@ -46,7 +46,7 @@ def test_weights_are_those_of_a_penalised_logistic_regression():
     human = values[0] - 0.5 * values[1] + generator.normal(size=200)
     fitted = fit_combination({Feature("score", 0): values[0], Feature("length"): values[1]}, human, sources, 1, [1])
     leads = (values[:, ::2] - values[:, 1::2]) * np.sign(human[::2] - human[1::2]) / values.std(1)[:, None]
-    penalty = 0.003 + 2 / 100  # as docs/calibration.md gives it
+    penalty = 0.003 + 2 / 100  # as docs/combination.md gives it
     best = optimize.minimize(
         lambda weights: -special.log_expit(weights @ leads).mean() + penalty * weights @ weights, [0, 0]
     )

@@ -60,6 +60,7 @@ def test_tied_words_share_the_top_places():
 
 def test_word_scores_beside_their_baselines():
     row = measured(ROWS)["word_scores"]
+    assert row == measured(ROWS, metric="word_scores")["word_scores"]
     assert row["rows"] == 2
     assert [row["auc"], row["auc_chance"], row["auc_long_words"]] == pytest.approx([0.75, 0.5, (1 / 3 + 0.5) / 2])
     assert [row["recall_at_k"], row["recall_at_k_chance"], row["recall_at_k_long_words"]] == [0.75, 0.375, 0.25]
