@@ -1,0 +1,1 @@
+"""Whisper: the network, and the search for its best transcript."""
