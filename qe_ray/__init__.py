@@ -23,10 +23,12 @@ if TYPE_CHECKING:
     from qe_ray.commands.run import run
     from qe_ray.commands.score import score
     from qe_ray.commands.submit import submit
+    from qe_ray.commands.transcribe import transcribe
     from qe_ray.commands.verify import verify
     from qe_ray.models.protocol import Model, Prediction
     from qe_ray.models.scorer import Scorer
     from qe_ray.scoring.actor import ScoringActor
+    from qe_ray.tables.sound import read_audio
 
 __version__ = "0.1.0"
 __all__ = [
@@ -46,10 +48,12 @@ __all__ = [
     "intervals",
     "mbr",
     "postedit",
+    "read_audio",
     "rerank",
     "run",
     "score",
     "submit",
+    "transcribe",
     "verify",
 ]
 
@@ -59,6 +63,7 @@ _CLASSES = {
     "Prediction": "models.protocol",
     "Scorer": "models.scorer",
     "ScoringActor": "scoring.actor",
+    "read_audio": "tables.sound",
 }
 
 

@@ -23,6 +23,8 @@ DEFAULT_REPORT = "report.html"
 DEMO_OUTPUT = "qe-ray-demo"
 SAMPLE = Path(__file__).parent / "sample"
 MBR_MODEL = "Unbabel/wmt22-comet-da"
+WHISPER = "openai/whisper-large-v3"
+BEAMS = 5  # as in OpenAI's program and transformers' pipeline
 
 MAX_SEGMENT_BYTES = 1_000_000
 

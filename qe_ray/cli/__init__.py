@@ -11,12 +11,13 @@ from contextlib import nullcontext
 
 import qe_ray
 from qe_ray import console
-from qe_ray.cli import calibration, decisions, jobs, llm, scoring
+from qe_ray.cli import calibration, decisions, jobs, llm, scoring, speech
 from qe_ray.cli.parser import Commands, Parser
 from qe_ray.errors import MismatchError, UserError
 
 _PURPOSES = {
     "the whole job": jobs,
+    "start from audio": speech,
     "run a model": scoring,
     "hold scores against human judgement": calibration,
     "act on scores": decisions,

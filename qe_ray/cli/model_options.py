@@ -35,12 +35,16 @@ def add_scoring(parser: Parser) -> None:
     group.add_argument(
         "--long", choices=options.LONG_ROWS, help="split scores a row that is too long for the model in pieces"
     )
+    add_actors(group)
+    add_llm(parser)
+
+
+def add_actors(group: Any) -> None:
     group.add_argument("--actors", type=int, metavar="N", help="default: one for each GPU, or for each 8 CPUs")
     group.add_argument("--address", help="a Ray cluster to join, such as auto")
     group.add_argument(
         "--gpu-wait", type=float, metavar="SECONDS", help=f"for a cluster's first GPU; default: {JobOptions.gpu_wait}"
     )
-    add_llm(parser)
 
 
 def add_llm(parser: Parser) -> None:

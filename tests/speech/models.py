@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.spoken import RATE, sound_file
-from qe_ray import Model, Prediction
-from qe_ray.tables.sound import read_audio
+from qe_ray import Model, Prediction, read_audio
 
 
 @dataclass(eq=False)

@@ -1,0 +1,95 @@
+"""Transcription as a job. It differs from scoring only in the columns that it needs and writes, and in its words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qe_ray.console import say
+from qe_ray.formatting import counted
+from qe_ray.models.protocol import LANGUAGE_FIELDS
+from qe_ray.scoring.job import Job
+from qe_ray.scoring.results import Results
+from qe_ray.scoring.summary import Wording
+from qe_ray.scoring.task import Task
+from qe_ray.tables.clips import AUDIO, AUDIO_PATH
+from qe_ray.tables.columns import TEXT, Wanted, fold, with_columns
+from qe_ray.tables.parquet import signed
+from qe_ray.tables.writers import write_table
+
+_CONFIDENCE, _FLAGS = "transcript_confidence", "transcript_flags"
+_ROWS_NAMED = 5  # for each flag
+
+
+class TranscriptionTask(Task):
+    """A table that needs no column but its audio."""
+
+    def _columns_read(self) -> Wanted:
+        return Wanted(optional=(AUDIO, AUDIO_PATH, "src_text", *LANGUAGE_FIELDS))
+
+    def _check_columns(self, batch: pa.Table) -> None:
+        """None is overwritten, since one that is in the way gets another name."""
+
+
+class TranscriptionJob(Job):
+    """One task and one model, which gives the details `transcript` and `transcript_flags`."""
+
+    wording = Wording("clip", "Transcribing", "transcribed")
+
+    def write(self) -> None:
+        (task,), (results,) = self.plan.tasks, self.results.values()
+        kept = task.kept_columns(task.schema.names)
+        renamed = _out_of_the_way(kept)
+        flagged: Counter[str] = Counter()
+
+        def batches() -> Iterator[pa.Table]:
+            for batch, rows in self.plan.batches(task):
+                added = _added_columns(results, rows)
+                _name_flagged_rows(added[_FLAGS], task, rows.start, flagged)
+                yield with_columns(batch.select(kept).rename_columns([renamed.get(name, name) for name in kept]), added)
+
+        written = batches()
+        first = next(written)
+        task.written_schema = signed(first.schema, task.input.signatures)
+        write_table(task.output, task.written_schema, chain([first], written))
+        if flagged:
+            say("Flagged rows: " + ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flagged.items())))
+        if "src_text" in renamed:
+            say(f"The table's own src_text is kept as {renamed['src_text']}")
+        if earlier := task.input.signatures:
+            say(f"Score the table again: its {counted(len(earlier), 'column')} of scores saw the earlier src_text")
+
+
+def _out_of_the_way(names: list[str]) -> dict[str, str]:
+    """A new name for each column that has one of the names that transcription writes."""
+    taken, renamed = set(map(fold, names)), {}
+    for name in names:
+        if fold(name) in ("src_text", _CONFIDENCE, _FLAGS):
+            new_name, number = f"{name}_original", 1
+            while fold(new_name) in taken:
+                number += 1
+                new_name = f"{name}_original_{number}"
+            taken.add(fold(new_name))
+            renamed[name] = new_name
+    return renamed
+
+
+def _added_columns(results: Results, rows: slice) -> dict[str, pa.ChunkedArray]:
+    taken = results.take(rows)
+    return {
+        "src_text": taken["transcript"].cast(TEXT),
+        _CONFIDENCE: taken["qe_score"],
+        _FLAGS: pc.fill_null(taken[_FLAGS], pa.scalar(["unreadable"], taken[_FLAGS].type)),
+    }
+
+
+def _name_flagged_rows(flags: pa.ChunkedArray, task: Task, first_row: int, flagged: Counter[str]) -> None:
+    """Counts them in `flagged`, and names the first few of each kind."""
+    for row, flag in zip(pc.list_parent_indices(flags).to_pylist(), pc.list_flatten(flags).to_pylist(), strict=True):
+        flagged[flag] += 1
+        if flagged[flag] <= _ROWS_NAMED:
+            say(f"{task.where(first_row + row)} is flagged {flag}")
