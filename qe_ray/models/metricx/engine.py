@@ -1,0 +1,51 @@
+"""A loaded MetricX."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qe_ray.engine.kernels import Kernels
+from qe_ray.engine.packing import Batch
+from qe_ray.engine.t5 import T5Encoder
+from qe_ray.engine.t5_decoder import FirstStep
+from qe_ray.models.metricx import SCORE_TOKEN, MetricXModel
+from qe_ray.models.metricx.tokens import MetricXTokeniser
+from qe_ray.models.protocol import Prediction, Rows, in_chunks
+from qe_ray.models.tokens import Side, one_ahead
+
+_BEST, _WORST = 0, 25
+_CHUNK_ROWS = 4096
+
+
+class Network:
+    """The encoder, and the one step of the decoder that gives the score."""
+
+    def __init__(self, model: MetricXModel, kernels: Kernels) -> None:
+        weights = model.weights()
+        self.encoder = T5Encoder(model.shape, weights, kernels, model.version.limit, model.batch_tokens)
+        self.decoder = FirstStep(model.shape, weights, kernels, SCORE_TOKEN)
+
+    def score(self, batch: Batch) -> Tensor:
+        logits = self.decoder(self.encoder.encode(batch), batch)
+        return logits.clamp(_BEST, _WORST).where(logits.isfinite(), torch.nan)  # an overflow is no score
+
+
+class MetricXEngine:
+    """Joins the texts of a row into one input, and scores that."""
+
+    def __init__(self, tokeniser: MetricXTokeniser, network: Network) -> None:
+        self.tokeniser, self.network = tokeniser, network
+
+    @torch.inference_mode()
+    def predict(self, rows: Rows) -> Prediction:
+        chunks = one_ahead(self.tokeniser.joined, in_chunks(rows, _CHUNK_ROWS))
+        return Prediction.join([self._predict(inputs) for inputs in chunks])
+
+    def _predict(self, inputs: list[Side]) -> Prediction:
+        sequences = [side.ids for side in inputs]
+        batches = self.network.encoder.map(sequences, self.network.score)
+        scores = np.empty(len(sequences))
+        scores[np.concatenate([indices for indices, _ in batches])] = torch.cat([part for _, part in batches]).cpu()
+        return Prediction(scores, [side.truncated for side in inputs], sum(map(len, sequences)))
