@@ -14,9 +14,9 @@ from qe_ray.decisions.candidates import candidate_groups
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.models.llm.prompts import quoted
+from qe_ray.scoring.columns import columns_of
 from qe_ray.signature import detail_column
 from qe_ray.tables.columns import TEXT, TEXT_COLUMNS, as_text, is_text, with_columns
-from qe_ray.tables.flags import holds_our_flags
 from qe_ray.tables.labels import combined, text_codes
 from qe_ray.tables.loaded import LANGUAGES, LoadedTable
 from qe_ray.tables.metrics import DEFAULT_METRIC
@@ -26,7 +26,13 @@ _ERROR_SPANS = "error_spans"
 _ERROR_FIELDS: Fields = {"start": pl.Int64, "end": pl.Int64} | dict.fromkeys(
     ("text", "category", "severity"), pl.String
 )
-_WRITTEN_BY_SCORE = (DEFAULT_METRIC, _ERROR_SPANS, "mqm_score", WORD_SCORES)  # for formats that hold no signatures
+_WRITTEN_BY_SCORE = (
+    DEFAULT_METRIC,
+    "flags",
+    _ERROR_SPANS,
+    "mqm_score",
+    WORD_SCORES,
+)  # for formats that hold no signatures
 _OF_THE_SOURCE = (*TEXT_COLUMNS, *LANGUAGES, "lp", "doc_id")
 _FORMER_DOC_ID = "original_doc_id"
 
@@ -140,9 +146,7 @@ def _segments(loaded: LoadedTable) -> np.ndarray:
 
 def _scoring_columns(loaded: LoadedTable) -> list[str]:
     """What `score` wrote. The corrections lack it, and `score` would refuse to overwrite it in a CSV or JSONL file."""
-    names = {*_WRITTEN_BY_SCORE}
+    names = set(_WRITTEN_BY_SCORE)
     for metric, signature in loaded.input.signatures.items():
-        names.update([metric, *(detail_column(metric, detail) for detail in signature.details)])
-    if loaded.has("flags") and holds_our_flags(loaded.table["flags"]):
-        names.add("flags")
+        names.update(columns_of(metric, signature))
     return [name for name in loaded.table.column_names if name in names]
