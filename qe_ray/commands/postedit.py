@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
-import numpy as np
 import pyarrow as pa
 
-from qe_ray.console import progress, say
+from qe_ray.console import say
 from qe_ray.decisions.postediting import Candidates, marked_errors, weak_rows
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.models.llm.assignments import PostEditing
 from qe_ray.models.llm.model import LanguageModel
 from qe_ray.options import ModelOptions, ReadOptions
-from qe_ray.scoring.journal import Journal
-from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
+from qe_ray.scoring.corrections import request_corrections
 from qe_ray.scoring.parts import Parts
 from qe_ray.scoring.plan import model_input
-from qe_ray.scoring.threads import score_on_threads
-from qe_ray.scoring.units import UnitScorer
 from qe_ray.tables.columns import refuse_long_segments, with_columns
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
@@ -33,7 +29,6 @@ from qe_ray.tables.outputs import OutputFolder
 from qe_ray.tables.writers import deliver, table_target
 
 _TEXTS = ("src_text", "tgt_text")
-_NAMED_ROWS = 5
 
 
 def postedit(
@@ -82,7 +77,9 @@ def postedit(
     if len(rows):
         with _answers_folder(target) as folder:
             requests = model_input(requests, editor.fields)
-            answers = _corrections(editor, requests, Parts(folder, editor), lambda index: loaded.where(rows[index]))
+            answers = request_corrections(
+                editor, requests, Parts(folder, editor), lambda index: loaded.where(rows[index])
+            )
         corrections = {int(row): text for row, text in zip(rows, answers, strict=True) if text is not None}
 
     edited = candidates.with_corrections(corrections)
@@ -104,43 +101,3 @@ def _answers_folder(target: Location | None) -> Iterator[Location]:
     folder = Location(target.fs, path, label)
     with OutputFolder(folder, "postedit", []).held():
         yield folder
-
-
-def _corrections(
-    editor: LanguageModel, requests: pa.Table, parts: Parts, where: Callable[[int], str]
-) -> list[str | None]:
-    """One for each request, or None where there is no usable one. It sends only what `parts` has no answer to."""
-    Journal(parts).recover()
-    answers: dict[bytes, str] = {}
-
-    def keep(results: pa.Table) -> None:
-        answers.update(zip(results["key"].to_pylist(), results["correction"].to_pylist(), strict=True))
-
-    for part in parts.read():
-        keep(part)
-    requests = requests.append_column("key", keys_to_arrow(np.frombuffer(pair_keys(requests), KEY)))
-    keys = requests["key"].to_pylist()
-    pending = {key: index for index, key in enumerate(keys) if key not in answers}
-    if reused := sum(key in answers for key in keys):
-        say(f"{parts.folder} already has the answers for {counted(reused, 'row')}")
-    failures: dict[bytes, str] = {}
-    if pending:
-        say(f"Sending {counted(len(pending), 'request')} to {editor.served_name}, {editor.concurrency} at a time")
-        outcomes = score_on_threads(UnitScorer(editor, "driver"), [requests.take(list(pending.values()))], parts)
-        tokens = 0
-        try:
-            with closing(outcomes), progress(len(pending), "requests") as advance:
-                for outcome in outcomes:
-                    if len(outcome.scored):
-                        parts.save(outcome.scored)
-                    keep(outcome.scored)
-                    failures |= outcome.failed
-                    tokens += outcome.tokens
-                    advance(outcome.pairs + len(outcome.failed))
-        finally:
-            say(f"{editor.served_name} used {counted(tokens, 'token')}")
-    for key in sorted(failures, key=pending.__getitem__)[:_NAMED_ROWS]:
-        say(f"{where(pending[key])} gets no correction: {failures[key]}")
-    if len(failures) > _NAMED_ROWS:
-        say(f"There is none for {counted(len(failures) - _NAMED_ROWS, 'more row')} either")
-    return [answers.get(key) for key in keys]

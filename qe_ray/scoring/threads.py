@@ -16,17 +16,16 @@ from qe_ray.scoring.units import Outcome, UnitScorer
 _OUTCOME_SECONDS = 3  # each outcome becomes a part
 
 
-def score_on_threads(scorer: UnitScorer, units: Iterable[pa.Table], parts: Parts | None = None) -> Generator[Outcome]:
+def score_on_threads(scorer: UnitScorer, units: Iterable[pa.Table], parts: Parts) -> Generator[Outcome]:
     """The rows that finished in the last few seconds, as one outcome. The caller saves it before it asks for more.
 
     Every result costs money or time, so when the job ends early, those that the caller has not saved go to `parts`.
     """
-    journal = Journal(parts) if parts else None
+    journal = Journal(parts)
 
     def score(row: pa.Table) -> Outcome:
         outcome = scorer.score(row)
-        if journal:
-            journal.append(outcome.scored)
+        journal.append(outcome.scored)
         return outcome
 
     rows = (unit.slice(at, 1) for unit in units for at in range(len(unit)))
@@ -48,10 +47,9 @@ def score_on_threads(scorer: UnitScorer, units: Iterable[pa.Table], parts: Parts
         raise
     finally:
         results = _merged([scorer.outcome(), *unsaved, *workers.arrived()], 0).scored
-        if parts and journal:
-            if len(results):
-                parts.save(results)
-            journal.discard()
+        if len(results):
+            parts.save(results)
+        journal.discard()
 
 
 def _merged(outcomes: Sequence[Outcome], seconds: float) -> Outcome:

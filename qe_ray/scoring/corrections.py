@@ -1,0 +1,65 @@
+"""Gets a post-editor's corrections, through the same parts and journal as a judge's scores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.console import progress, say
+from qe_ray.formatting import counted
+from qe_ray.models.protocol import Model
+from qe_ray.scoring.journal import Journal
+from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
+from qe_ray.scoring.parts import Parts
+from qe_ray.scoring.threads import score_on_threads
+from qe_ray.scoring.units import UnitScorer
+from qe_ray.tables.columns import Where
+
+_NAMED_ROWS = 5
+
+
+def request_corrections(editor: Model, requests: pa.Table, parts: Parts, where: Where) -> list[str | None]:
+    """One for each request, or None where there is no usable one. It sends only what `parts` has no answer to."""
+    Journal(parts).recover()
+    corrections = {key: text for part in parts.read() for key, text in _by_key(part).items()}
+    requests = requests.append_column("key", keys_to_arrow(np.frombuffer(pair_keys(requests), KEY)))
+    keys = requests["key"].to_pylist()
+    if reused := sum(key in corrections for key in keys):
+        say(f"{parts.folder} already has the answers for {counted(reused, 'row')}")
+    if pending := {key: index for index, key in enumerate(keys) if key not in corrections}:
+        failures = _send(editor, requests.take(list(pending.values())), parts, corrections)
+        _say_failures({pending[key]: why for key, why in failures.items()}, where)
+    return [corrections.get(key) for key in keys]
+
+
+def _send(editor: Model, requests: pa.Table, parts: Parts, corrections: dict[bytes, str]) -> dict[bytes, str]:
+    """Adds to `corrections`, and returns why each other request has none."""
+    say(f"Sending {counted(len(requests), 'request')} to {editor.name}, {editor.concurrency} at a time")
+    outcomes = score_on_threads(UnitScorer(editor, "driver"), [requests], parts)
+    failures, tokens = {}, 0
+    try:
+        with closing(outcomes), progress(len(requests), "requests", "Correcting") as advance:
+            for outcome in outcomes:
+                if len(outcome.scored):
+                    parts.save(outcome.scored)
+                corrections.update(_by_key(outcome.scored))
+                failures.update(outcome.failed)
+                tokens += outcome.tokens
+                advance(outcome.pairs + len(outcome.failed))
+    finally:
+        say(f"{editor.name} used {counted(tokens, 'token')}")
+    return failures
+
+
+def _by_key(results: pa.Table) -> dict[bytes, str]:
+    return dict(zip(results["key"].to_pylist(), results["correction"].to_pylist(), strict=True))
+
+
+def _say_failures(failures: Mapping[int, str], where: Where) -> None:
+    for index in sorted(failures)[:_NAMED_ROWS]:
+        say(f"{where(index)} gets no correction: {failures[index]}")
+    if len(failures) > _NAMED_ROWS:
+        say(f"There is no correction for {counted(len(failures) - _NAMED_ROWS, 'more row')} either")
