@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from qe_ray.commands.compare import compare
     from qe_ray.commands.demo import demo
     from qe_ray.commands.evaluate import evaluate
+    from qe_ray.commands.explain import explain
     from qe_ray.commands.fetch import fetch
     from qe_ray.commands.filter import filter
     from qe_ray.commands.intervals import intervals
@@ -43,6 +44,7 @@ __all__ = [
     "compare",
     "demo",
     "evaluate",
+    "explain",
     "fetch",
     "filter",
     "intervals",

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 
 import qe_ray
 from qe_ray import console
-from qe_ray.cli import calibration, decisions, jobs, llm, scoring, speech
+from qe_ray.cli import calibration, decisions, explain, jobs, llm, scoring, speech
 from qe_ray.cli.parser import Commands, Parser
 from qe_ray.errors import MismatchError, UserError
 
@@ -21,6 +21,7 @@ _PURPOSES = {
     "run a model": scoring,
     "hold scores against human judgement": calibration,
     "act on scores": decisions,
+    "find the words behind a score": explain,
     "correct translations": llm,
 }
 _WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "rerank", "filter", "fetch", "postedit")

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from qe_ray.engine.encoder import Encoder
 from qe_ray.engine.packing import Batch
+from qe_ray.models.explaining.alignment import AlignmentExplainer
 from qe_ray.models.protocol import Prediction, Rows, in_chunks
 from qe_ray.models.tokens import Tokeniser, one_ahead
 
@@ -52,6 +53,9 @@ class EmbeddingEngine:
             rows = np.broadcast_arrays(index[source], numbers[:, None], numbers[None, :])
             matrices.append(self._compare(vectors, np.reshape(rows, (3, -1))).reshape(len(numbers), -1))
         return matrices
+
+    def explainer(self) -> AlignmentExplainer:
+        return AlignmentExplainer(self.tokeniser, self.network.encoder)
 
     def _predict(self, rows: Rows) -> Prediction:
         columns = [rows[name] for name in ("src_text", "tgt_text", "ref_text") if name in rows]

@@ -13,6 +13,7 @@ from qe_ray.models.comet.network import Network
 from qe_ray.models.comet.settings import XCOMET
 from qe_ray.models.comet.spans import Span, decode_spans, mqm_score
 from qe_ray.models.comet.tokens import CometTokeniser, JointRow
+from qe_ray.models.explaining.attention import AttentionExplainer, comet_inputs
 from qe_ray.models.protocol import Prediction, Rows, in_chunks
 from qe_ray.models.tokens import one_ahead
 
@@ -33,6 +34,9 @@ class JointEngine:
         chunks = in_chunks(rows, _CHUNK_ROWS)
         prepared = one_ahead(self.tokeniser.joint_rows, chunks)
         return Prediction.join([self._predict(*chunk) for chunk in zip(chunks, prepared, strict=True)])
+
+    def explainer(self) -> AttentionExplainer:
+        return AttentionExplainer(self.network.encoder, lambda rows: comet_inputs(self.tokeniser, rows))
 
     def _predict(self, texts: Rows, rows: list[JointRow]) -> Prediction:
         sequences = [sequence for row in rows for sequence in row.sequences]

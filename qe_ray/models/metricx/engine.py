@@ -10,6 +10,7 @@ from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.t5 import T5Encoder
 from qe_ray.engine.t5_decoder import FirstStep
+from qe_ray.models.explaining.attention import AttentionExplainer, JointInput
 from qe_ray.models.metricx import SCORE_TOKEN, MetricXModel
 from qe_ray.models.metricx.tokens import MetricXTokeniser
 from qe_ray.models.protocol import Prediction, Rows, in_chunks
@@ -42,6 +43,16 @@ class MetricXEngine:
     def predict(self, rows: Rows) -> Prediction:
         chunks = one_ahead(self.tokeniser.joined, in_chunks(rows, _CHUNK_ROWS))
         return Prediction.join([self._predict(inputs) for inputs in chunks])
+
+    def explainer(self) -> AttentionExplainer:
+        return AttentionExplainer(self.network.encoder, self._with_offsets, self.network.encoder.bias)
+
+    def _with_offsets(self, rows: Rows) -> list[JointInput]:
+        sides, starts = self.tokeniser.joined(rows, offsets=True), self.tokeniser.version.translation_starts(rows)
+        return [
+            JointInput(side.ids, np.array(side.offsets) - start, side.truncated)
+            for side, start in zip(sides, starts, strict=True)
+        ]
 
     def _predict(self, inputs: list[Side]) -> Prediction:
         sequences = [side.ids for side in inputs]

@@ -1,0 +1,45 @@
+"""How a loaded model says which words of a translation are likely to be errors. `explain` knows only this."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from qe_ray.models.protocol import Rows
+
+
+class Part(NamedTuple):
+    """A layer, or one head of its attention. Both count from 1, and layer 0 is the embeddings."""
+
+    layer: int
+    head: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.layer) if self.head is None else f"{self.layer}.{self.head}"
+
+
+class Explanation(NamedTuple):
+    """The words of one translation that the model read."""
+
+    spans: np.ndarray  # (words, 2): the start and the end, in characters
+    weights: np.ndarray  # (words, parts): higher means more likely an error
+    truncated: bool  # whether the model read only the start of the row
+
+
+class Explainer(Protocol):
+    """One method of weighing words, on one loaded model."""
+
+    method: str  # in words, for the user
+    parts: Sequence[Part]  # all that it can take weights from
+    default_layer: int
+
+    def explain(self, rows: Rows, parts: Sequence[Part]) -> list[Explanation]: ...
+
+
+@runtime_checkable
+class ExplainableEngine(Protocol):
+    """A loaded model that `explain` can use."""
+
+    def explainer(self) -> Explainer: ...
