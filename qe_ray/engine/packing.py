@@ -16,7 +16,7 @@ Tokens = list[int]
 T = TypeVar("T")
 
 # Tokens in a batch: enough to fill the products, few enough to stay in a processor's cache.
-BATCH_TOKENS = {"cpu": 1536, "cuda": 32768}
+BATCH_TOKENS = {"cpu": 768, "cuda": 32768}
 
 
 @dataclass(frozen=True)

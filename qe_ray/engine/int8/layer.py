@@ -11,6 +11,7 @@ from torch import Tensor
 from qe_ray.engine.int8.products import Layer, RoundedWeights, fastest_int8_product, panel_shape, to_panels
 from qe_ray.engine.int8.rounding import ZERO, fastest_rounding, rotation_size
 
+_CHUNK_ROWS = 64  # that are widened to fp64 at a time
 _FLOOR = 0.1  # a channel that is quiet on the fixed text counts as this share of the median one, at least
 
 
@@ -61,13 +62,12 @@ class Int8Linear:
             centres = x.mean(0).repeat(2, 1).float()
             deviations = x - centres[0]
 
-        exact = weight.double()
-        biases = centres.double() @ exact.T
+        biases = torch.cat([centres.double() @ rows.double().T for rows in weight.split(_CHUNK_ROWS)], dim=1)
         if self._biases:
             biases += torch.cat(list(self._biases))
         # Random signs keep the rotation from gathering what all channels share into a single one.
         signs = torch.from_numpy(np.random.RandomState(0).choice([-1.0, 1.0], self.inputs))
-        scales = (signs * (_spread(deviations) / _spread(exact)).sqrt()).float()
+        scales = (signs * (_spread(deviations) / _spread(weight)).sqrt()).float()
         codes, steps, _ = self._round(weight, torch.zeros_like(centres), scales)
         matrix = (codes - ZERO).view(torch.int8)
         return [centres, 1 / scales, *to_panels(matrix, steps / rotation_size(self.inputs), biases.float())]
@@ -75,5 +75,5 @@ class Int8Linear:
 
 def _spread(rows: Tensor) -> Tensor:
     """The root mean square of each column, kept away from zero."""
-    squares = rows.square_().mean(0)
+    squares = torch.stack([part.double().square().sum(0) for part in rows.split(_CHUNK_ROWS)]).sum(0) / len(rows)
     return (squares + _FLOOR**2 * squares.median() + 1e-12).sqrt()

@@ -13,6 +13,7 @@ from qe_ray.engine.trial import agrees, random_values
 
 ZERO = 128  # the byte that stands for 0; processors multiply unsigned inputs by signed weights
 LARGEST = 127
+TELLING_CHANNELS = 256  # enough to tell which centre is nearer; either would give a right result
 
 
 class Rounded(NamedTuple):
@@ -44,7 +45,7 @@ def rotate(rows: Tensor) -> Tensor:
 def round_rows(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
     """Measures each row from the nearer of the two centres, and multiplies each channel by its factor."""
     usual, first = ((rows - centre) * factors for centre in centres)
-    is_first = first.square().sum(1) < usual.square().sum(1)
+    is_first = (first.square() - usual.square())[:, :TELLING_CHANNELS].sum(1) < 0
     rotated = rotate(torch.where(is_first[:, None], first, usual))
     steps = rotated.abs().amax(1).clamp(min=1e-30) / LARGEST
     codes = (rotated / steps[:, None]).round() + ZERO

@@ -8,12 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor
 
 from qe_ray.engine.native.compiler import Kernel, features
 from qe_ray.engine.native.functions import power_of_two, transposed
 from qe_ray.engine.native.language import LANES, Code, Pointer, Value, Variable, require_whole_vectors
+from qe_ray.engine.native.memory import empty
 from qe_ray.engine.packing import Batch
 
 _TO_BASE_TWO = math.log2(math.e)  # softmax is computed in powers of two
@@ -23,7 +23,7 @@ def attend(qkv: Tensor, batch: Batch, bias: Tensor | None) -> Tensor:
     """(tokens, 3, heads, size) -> (tokens, hidden)."""
     tokens, _, heads, size = qkv.shape
     require_whole_vectors(size)
-    attended = torch.empty(tokens, heads * size, dtype=qkv.dtype)
+    attended = empty(tokens, heads * size, dtype=qkv.dtype)
     # The sums of one step must fit the registers: AVX-512 has 32 vectors of them, and others have 8.
     rows, vectors = (8, 2) if features().get("avx512f") else (4, 1)
     scratch = (batch.longest + 2 * LANES) * (3 * size + rows) + rows * LANES

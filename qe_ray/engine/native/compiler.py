@@ -19,8 +19,8 @@ from qe_ray.engine.native.language import ELEMENTS, INTEGER, LANES, Code, Pointe
 
 Argument = Tensor | int | None
 
-# A call is an array of 64-bit numbers: these five, then the kernel's arguments.
-_NEXT_TASK, _NEXT_THREAD, _TASKS, _SCRATCH, _SCRATCH_SIZE, _ARGUMENTS = range(6)
+# A call is an array of 64-bit numbers: these six, then the kernel's arguments.
+_NEXT_TASK, _NEXT_THREAD, _TASKS, _THREADS, _SCRATCH, _SCRATCH_SIZE, _ARGUMENTS = range(7)
 
 _compiling = threading.Lock()
 
@@ -73,7 +73,7 @@ class Kernel:
                 self._compiled[key] = _compile(self._write(kinds, constants))
         threads = torch.get_num_threads()
         space = torch.empty(threads, scratch + -scratch % LANES, dtype=torch.float32)
-        numbers = [0, 0, tasks, space.data_ptr(), space.shape[1], *numbers]
+        numbers = [0, 0, tasks, threads, space.data_ptr(), space.shape[1], *numbers]
         _run_on_threads()(self._compiled[key][0], (ctypes.c_int64 * len(numbers))(*numbers), threads, 0)
 
     def _write(self, kinds: list[Any], constants: dict[str, Any]) -> ir.Module:
@@ -95,6 +95,7 @@ class Kernel:
             return Value(code, builder.atomic_rmw("add", (call + slot).address, INTEGER(1), "monotonic"))
 
         arguments = [read(slot, kind) for slot, kind in enumerate(kinds, _ARGUMENTS)]
+        code.threads = read(_THREADS, int)
         code.scratch = read(_SCRATCH, torch.float32) + take(_NEXT_THREAD) * read(_SCRATCH_SIZE, int)
         task, tasks = Variable(take(_NEXT_TASK)), read(_TASKS, int)
         for _ in code.repeat(lambda: task.value < tasks):

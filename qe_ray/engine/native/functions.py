@@ -28,19 +28,13 @@ def rows_of_task(code: Code, rows: Value) -> Iterator[Value]:
     return code.range(first, (first + _TASK_ROWS).at_most(rows))
 
 
-def along_row(
-    code: Code, width: int, term: Callable[[Value], Value], combine: Callable[[Value, Value], Value]
-) -> Value:
-    """Combines 0 and each `term(column)`, and gives the result in every lane. Four chains run side by side."""
-    chains = [Variable(code.constant(0.0)) for _ in range(math.gcd(4, width // LANES))]
-    for column in code.range(0, width, len(chains) * LANES):
-        for number, chain in enumerate(chains):
-            chain.value = combine(chain.value, term(column + number * LANES))
-    return reduce(combine, [chain.value for chain in chains]).across(combine)
-
-
 def row_sum(code: Code, width: int, term: Callable[[Value], Value]) -> Value:
-    return along_row(code, width, term, Value.__add__)
+    """Adds up `term(column)` along a row, and gives the sum in every lane. Four sums run side by side."""
+    sums = [Variable(code.constant(0.0)) for _ in range(math.gcd(4, width // LANES))]
+    for column in code.range(0, width, len(sums) * LANES):
+        for number, total in enumerate(sums):
+            total.value += term(column + number * LANES)
+    return reduce(Value.__add__, [total.value for total in sums]).across(Value.__add__)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from qe_ray.engine.int8.rounding import LARGEST, ZERO, Rounded, rotation_size
+from qe_ray.engine.int8.rounding import LARGEST, TELLING_CHANNELS, ZERO, Rounded, rotation_size
 from qe_ray.engine.native import functions
 from qe_ray.engine.native.compiler import Kernel, features
 from qe_ray.engine.native.functions import ROUNDER, row_sum, row_tasks, rows_of_task
 from qe_ray.engine.native.language import LANES, WORDS, Code, Pointer, Value, Variable, require_whole_vectors
+from qe_ray.engine.native.memory import empty
 
 if TYPE_CHECKING:
     from qe_ray.engine.int8.products import RoundedWeights
@@ -24,9 +27,9 @@ def round_rows(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
     count, width = rows.shape
     require_whole_vectors(width)
     rounded = Rounded(
-        torch.empty(count, width, dtype=torch.uint8),
-        torch.empty(count, dtype=torch.float32),
-        torch.empty(count, dtype=torch.int32),
+        empty(count, width, dtype=torch.uint8),
+        empty(count, dtype=torch.float32),
+        empty(count, dtype=torch.int32),
     )
     _round_rows(row_tasks(count), rows, centres, factors, *rounded, count, scratch=width, width=width)
     return rounded
@@ -44,26 +47,45 @@ def _round_rows(
     count: Value,
     width: int,
 ) -> None:
-    def nearer_centre(x: Pointer) -> Value:
+    def round_row(row: Value) -> None:
+        x, rotated = rows + row * width, code.scratch
+
         def difference_of_squares(column: Value) -> Value:
             usual, first = ((x[column] - centres[start + column]) * factors[column] for start in (0, width))
             return (first - usual) * (first + usual)
 
-        return (row_sum(code, width, difference_of_squares) < 0.0).choose(code.constant(1, WORDS), 0)
-
-    for row in rows_of_task(code, count):
-        x, rotated = rows + row * width, code.scratch
-        chosen.set_item(row, nearer_centre(x))
+        is_first = row_sum(code, min(width, TELLING_CHANNELS), difference_of_squares) < 0.0
+        chosen.set_item(row, is_first.choose(code.constant(1, WORDS), 0))
         centre = centres + code.integer(chosen.item(row)) * width
-        for column in code.range(0, width, LANES):
-            rotated[column] = _rotate_lanes(code, (x[column] - centre[column]) * factors[column])
-        _rotate_vectors(code, rotated, width)
-        largest = functions.along_row(code, width, lambda column: abs(code.scratch[column]), Value.at_least)
+        largest = _rotate(code, lambda column: (x[column] - centre[column]) * factors[column], rotated, width)
         step = largest.at_least(1e-30) / float(LARGEST)
         steps.set_item(row, step)
         inverse = 1.0 / step
         for column in code.range(0, width, LANES):
             codes[row * width + column] = (rotated[column] * inverse + (ROUNDER + ZERO)).viewed_as(WORDS)
+
+    for row in rows_of_task(code, count):
+        round_row(row)
+
+
+def _rotate(code: Code, read: Callable[[Value], Value], result: Pointer, width: int) -> Value:
+    """Writes the Walsh-Hadamard transform of a row, several stages in each pass, and gives its largest magnitude."""
+    largest, stride = Variable(code.constant(0.0)), LANES
+    while True:
+        radix = min(_RADIX, rotation_size(width) // stride)
+        is_last_pass = radix * stride == rotation_size(width)
+        for block in code.range(0, width, radix * stride):
+            for start in code.range(block, block + stride, LANES):
+                columns = [start + number * stride for number in range(radix)]
+                inputs = [_rotate_lanes(code, read(at)) if stride == LANES else result[at] for at in columns]
+                outputs = _butterflies(inputs)
+                for column, vector in zip(columns, outputs, strict=True):
+                    result[column] = vector
+                if is_last_pass:
+                    largest.value = largest.value.at_least(reduce(Value.at_least, map(abs, outputs)))
+        if is_last_pass:
+            return largest.value.across(Value.at_least)
+        stride *= radix
 
 
 def _rotate_lanes(code: Code, vector: Value) -> Value:
@@ -72,19 +94,6 @@ def _rotate_lanes(code: Code, vector: Value) -> Value:
         signs = code.constant([-1.0 if lane & distance else 1.0 for lane in range(LANES)])
         vector = vector * signs + vector.shuffled([lane ^ distance for lane in range(LANES)])
     return vector
-
-
-def _rotate_vectors(code: Code, row: Pointer, width: int) -> None:
-    """The other stages, up to four in each pass over the row."""
-    stride = LANES
-    while stride < rotation_size(width):
-        radix = min(_RADIX, rotation_size(width) // stride)
-        for block in code.range(0, width, radix * stride):
-            for start in code.range(block, block + stride, LANES):
-                vectors = [row[start + number * stride] for number in range(radix)]
-                for number, vector in enumerate(_butterflies(vectors)):
-                    row[start + number * stride] = vector
-        stride *= radix
 
 
 def _butterflies(vectors: list[Value]) -> list[Value]:
@@ -102,7 +111,7 @@ def multiply(x: Rounded, weights: RoundedWeights, gelu: bool) -> Tensor:
     panels, groups, panel, _ = weights.panels.shape
     require_whole_vectors(panel)
     rows = len(x.codes)
-    result = torch.empty(rows, panels * panel, dtype=torch.float32)
+    result = empty(rows, panels * panel, dtype=torch.float32)
     # A task is one panel, for all rows unless that would leave threads idle.
     parts = -(-4 * torch.get_num_threads() // panels)
     task_rows = -(-rows // (parts * _TILE_ROWS)) * _TILE_ROWS
@@ -129,11 +138,14 @@ def _multiply(
 ) -> None:
     outputs, first_column, first_row = panels * panel, code.task % panels * panel, code.task // panels * task_rows
     weights += first_column * groups
+    # The weights come from main memory, so the panel of this thread's next task is fetched during this one.
+    upcoming, pace = weights + code.threads * panel * groups, (panel * _TILE_ROWS - 1 + task_rows) // task_rows
     columns = range(0, panel, LANES)
     for tile in code.range(first_row, (first_row + task_rows).at_most(rows), _TILE_ROWS):
         tile_rows = [(tile + row).at_most(rows - 1) for row in range(_TILE_ROWS)]  # the last row repeats as padding
         sums = [[Variable(0 - offsets[first_column + column]) for column in columns] for _ in tile_rows]
         for group in code.range(0, groups):
+            upcoming.prefetch(((tile - first_row) // _TILE_ROWS * groups + group) * pace)
             vectors = [weights[group * panel + column] for column in columns]
             for row, row_sums in zip(tile_rows, sums, strict=True):
                 four_codes = x.item(row * groups + group).spread()

@@ -114,11 +114,17 @@ class Pointer:
 
     def __add__(self, offset: Value | int) -> Pointer:
         steps = self.code.integer(offset).ir
-        return Pointer(self.code, self.code.builder.gep(self.address, [steps], inbounds=True), self.dtype)
+        return Pointer(self.code, self.code.builder.gep(self.address, [steps]), self.dtype)
 
     def item(self, index: Value | int) -> Value:
         """One element."""
         return Value(self.code, self.code.builder.load((self + index).address))
+
+    def prefetch(self, index: Value | int) -> None:
+        """Asks for an element to be brought into the second-level cache. It may lie outside the tensor."""
+        address = self.code.builder.bitcast((self + index).address, ir.IntType(8).as_pointer())
+        for_reading, level, is_data = (self.code.constant(number, WORD) for number in (0, 2, 1))
+        self.code.intrinsic("llvm.prefetch.p0", ir.VoidType(), Value(self.code, address), for_reading, level, is_data)
 
     def set_item(self, index: Value | int, vector: Value) -> None:
         """Writes one element, from the vector's first lane."""
@@ -167,6 +173,7 @@ class Code:
     """The kernel that is being written."""
 
     task: Value  # the number of the task at hand
+    threads: Value  # how many share the tasks
     scratch: Pointer  # floats that belong to this thread
 
     def __init__(self, builder: ir.IRBuilder) -> None:

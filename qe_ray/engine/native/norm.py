@@ -8,6 +8,7 @@ from torch import Tensor
 from qe_ray.engine.native.compiler import Kernel
 from qe_ray.engine.native.functions import row_sum, row_tasks, rows_of_task
 from qe_ray.engine.native.language import LANES, Code, Pointer, Value, require_whole_vectors
+from qe_ray.engine.native.memory import empty
 
 
 def add_and_norm(
@@ -16,8 +17,8 @@ def add_and_norm(
     """See `norms.add_and_norm`."""
     rows, width = residual.shape
     require_whole_vectors(width)
-    hidden = torch.empty_like(residual)
-    operand = torch.empty_like(residual, dtype=dtype) if pre_norm or dtype != torch.float32 else hidden
+    hidden = empty(rows, width)
+    operand = empty(rows, width, dtype=dtype) if pre_norm or dtype != torch.float32 else hidden
     tensors = (residual, update, weight, bias, hidden, operand)
     _add_and_norm(row_tasks(rows), *tensors, rows, width=width, eps=eps, pre_norm=pre_norm)
     return hidden, operand

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from qe_ray.engine.packing import Batch
 from qe_ray.models.comet.network import Network
 from qe_ray.models.comet.settings import XCOMET
 from qe_ray.models.comet.spans import Span, decode_spans, mqm_score
@@ -26,6 +24,8 @@ _MQM_SHARE = 0.22
 
 
 class JointEngine:
+    """Scores rows with a loaded COMETKiwi or xCOMET, and marks their error spans if it has a head for them."""
+
     def __init__(self, tokeniser: CometTokeniser, network: Network) -> None:
         self.network, self.tokeniser = network, tokeniser
 
@@ -40,31 +40,28 @@ class JointEngine:
 
     def _predict(self, texts: Rows, rows: list[JointRow]) -> Prediction:
         sequences = [sequence for row in rows for sequence in row.sequences]
-        batches = self.network.encoder.map(sequences, self._forward)
+        batches = self.network.encoder.map(sequences, self.network.encode)
         order = np.concatenate([indices for indices, _ in batches])
         scores = np.empty(len(sequences))
-        scores[order] = torch.cat([result[0] for _, result in batches]).cpu().numpy()
+        scores[order] = self.network.estimate(torch.cat([encoded.sentences for _, encoded in batches])).cpu().numpy()
         passes = scores.reshape(len(rows), -1)
         prediction = Prediction(passes.mean(1), np.array([row.truncated for row in rows]), sum(map(len, sequences)))
         if self.network.span_head:
-            packed = torch.cat([result[1] for _, result in batches if result[1] is not None]).cpu().numpy()
+            probabilities = [encoded.span_probabilities for _, encoded in batches]
+            packed = torch.cat([part for part in probabilities if part is not None]).cpu().numpy()
             pieces = np.split(packed, np.cumsum([len(sequences[index]) for index in order])[:-1])
             spans = self._spans(texts["tgt_text"], rows, [pieces[at] for at in np.argsort(order)])
             prediction.extras["error_spans"] = spans
             if self.network.settings.family == XCOMET:
-                mqm = prediction.extras["mqm_score"] = [mqm_score(found) for found in spans]
+                mqm = prediction.extras["mqm_score"] = [mqm_score(row_spans) for row_spans in spans]
                 regression = np.minimum(passes, 1) @ _XCOMET_SHARES[passes.shape[1]]
                 prediction.scores = regression + _MQM_SHARE * np.array(mqm)
         return prediction
 
-    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        encoded = self.network.encode(batch)
-        return self.network.estimate(encoded.sentences), encoded.span_probabilities
-
     def _spans(
         self, translations: Sequence[str], rows: list[JointRow], probabilities: list[np.ndarray]
     ) -> list[list[Span]]:
-        shares, found = _SPAN_SHARES[len(rows[0].sequences)], []
+        shares, spans = _SPAN_SHARES[len(rows[0].sequences)], []
         remaining = iter(probabilities)
         for text, row in zip(translations, rows, strict=True):
             ids, _, offsets = row.translation
@@ -72,5 +69,5 @@ class JointEngine:
             pad = self.network.settings.encoder.pad_id
             seen = [offset for token, offset in zip(ids, offsets, strict=True) if token != pad]
             mixed = np.sum([share * next(remaining)[: len(seen)] for share in shares], axis=0)
-            found.append(decode_spans(text, seen, mixed, self.network.settings.span_labels))
-        return found
+            spans.append(decode_spans(text, seen, mixed, self.network.settings.span_labels))
+        return spans
