@@ -80,7 +80,7 @@ def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, column
         else:
             say(f"Fitted no combination for {code}: it needs translations of one source whose scores differ.")
         calibration.languages[code] = training.width(temperature, held_out)
-    return calibration
+    return calibration if calibration.combinations else calibration.without_combination()
 
 
 @dataclass

@@ -41,7 +41,7 @@ _SWITCH = _Value("true or false", lambda value: isinstance(value, bool))
 _INTERVAL = _Value(
     "two numbers", lambda value: isinstance(value, list) and len(value) == 2 and all(map(_NUMBER.accepts, value))
 )
-_CONTAINERS = {
+_CONTAINERS: dict[type, _Value] = {
     list: _Value("a list", lambda value: isinstance(value, list)),
     dict: _Value("an object", lambda value: isinstance(value, dict)),
 }

@@ -114,6 +114,14 @@ def test_a_missing_column_is_left_out_of_the_fit_and_refused_afterwards(calibrat
     assert len(combined(lacking, qe_ray.calibrate(lacking, metric="kiwi", k_step=0.2))) == len(unseen)
 
 
+def test_documents_of_one_system_get_ties_but_no_combination(unseen):
+    table = with_columns(unseen, {"src_text": [f"sentence {row}" for row in range(len(unseen))]})
+    fitted = qe_ray.calibrate(table, metric=METRICS, lower_is_better="errors", k_step=0.2)
+    assert "contrastive-combined" not in qe_ray.submit(table, fitted, metric="kiwi").column_names
+    with pytest.raises(UserError, match="--primary combined needs a combination"):
+        qe_ray.submit(table, fitted, primary="combined")
+
+
 def test_every_metric_is_needed_on_its_own_scale(calibration, unseen):
     with pytest.raises(UserError, match=r"combines 2 metrics.*Pass -m kiwi errors"):
         qe_ray.submit(unseen, calibration, metric="kiwi")
