@@ -29,6 +29,7 @@ SAVED = {
     "gaps.csv": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "titled.csv": 'Scores, "final"\nscore,,,\n' + CLEAN,
     "semicolons.csv": "sep=;\n" + CLEAN.replace(",", ";").replace("67.5", "67,500"),
+    "typed.csv": CLEAN.replace(",", ", "),
     "tabs.csv": CLEAN.replace(",", "\t"),
     "quoted.tsv": "\n".join("\t".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
     "header.csv": CLEAN.replace("doc_id,src_text,tgt_text,score", " Doc ID ,SRC,MT , Score"),

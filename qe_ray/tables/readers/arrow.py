@@ -45,7 +45,7 @@ def _with_sound_text(piece: Piece, reading: Reading) -> Piece:
     if _is_valid(piece.data):
         return piece
     origin = piece.origin
-    faulty = {}
+    faulty: dict[int, str] = {}
     for name, column in zip(piece.data.column_names, piece.data.columns, strict=True):
         if not _is_valid(column):
             faulty |= {row: name for row in range(len(column)) if not _is_valid(column.take([row]))}

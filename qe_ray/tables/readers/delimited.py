@@ -33,7 +33,7 @@ def read_delimited(file: Location, reading: Reading) -> Iterator[Piece]:
     names, dialect = grid.column_names(header.cells), header.dialect
     below = chain(top[header.number :], lines)
     if dialect.quoted:
-        split = csv_rows(file, below, header.number + 1, dialect.delimiter, reading.bad_lines)
+        split = csv_rows(file, below, header.number + 1, dialect, reading.bad_lines)
     else:
         split = tsv_rows(below, header.number + 1, len(header.cells))
     if dialect == CSV and header.number == 1 and _may_be_ours(top[0], names):
@@ -75,6 +75,9 @@ def _header(file: Location, top: list[str], reading: Reading) -> Candidate:
         )
     if len(header.cells) == 1 and not grid.known_names(header.cells, reading.renamer):
         _refuse_single_column(file, header, reading.renamer)
+    if header.dialect.quoted and len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:]):
+        spaced = header.dialect._replace(spaced=True)
+        return Candidate(header.number, split_line(top[header.number - 1], spaced) or header.cells, spaced)
     return header
 
 

@@ -85,7 +85,7 @@ def _systems(names: list[PathLike], sources: list[Location]) -> dict[str, list[L
     if len(files) == len(names) > 1:  # the shell has expanded the glob
         files.sort(key=lambda file: natural_order(file.path))
         return {str(files[0]): _paired("-t", files, sources)}
-    labels = map(os.fspath, names)
+    labels = [os.fspath(name) for name in names]
     return {label: _paired(label, shards, sources) for label, shards in zip(labels, matches, strict=True)}
 
 

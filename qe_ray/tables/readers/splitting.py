@@ -23,6 +23,7 @@ class Dialect(NamedTuple):
 
     delimiter: str
     quoted: bool
+    spaced: bool = False  # a space follows each delimiter, as people type it
 
 
 TSV = Dialect("\t", quoted=False)
@@ -34,16 +35,16 @@ def split_line(line: str, dialect: Dialect) -> list[str] | None:
     if not dialect.quoted:
         return line.removesuffix("\n").removesuffix("\r").split(dialect.delimiter)
     try:
-        return next(_csv_reader([line], dialect.delimiter))
+        return next(_csv_reader([line], dialect))
     except csv.Error:
         return None
 
 
 def csv_rows(
-    file: Location, lines: Iterable[str], first: int, delimiter: str, bad_lines: BadLines
+    file: Location, lines: Iterable[str], first: int, dialect: Dialect, bad_lines: BadLines
 ) -> Iterator[SplitRow]:
     """`first` is the number of the first of the lines."""
-    reader = _csv_reader(lines, delimiter)
+    reader = _csv_reader(lines, dialect)
     start = first
     while True:
         try:
@@ -99,7 +100,7 @@ def _row_with_quoted_breaks(
             if not ahead[index] or (is_whole_row and '"' not in ahead[index]):
                 return
 
-    reader = _csv_reader(lines(), "\t")
+    reader = _csv_reader(lines(), TSV)
     try:
         quoted_fields = next(reader)
     except csv.Error:
@@ -111,6 +112,6 @@ def _row_with_quoted_breaks(
     return quoted_fields, reader.line_num - 1
 
 
-def _csv_reader(lines: Iterable[str], delimiter: str) -> Any:
+def _csv_reader(lines: Iterable[str], dialect: Dialect) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    return csv.reader(lines, delimiter=delimiter, strict=True)
+    return csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=dialect.spaced, strict=True)
