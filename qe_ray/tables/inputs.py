@@ -147,10 +147,6 @@ class Input:
         return self._bad_lines.skip
 
     @property
-    def found(self) -> list[str]:
-        return self.column_names
-
-    @property
     def skipped_lines(self) -> int:
         return len(self._bad_lines)
 

@@ -215,6 +215,7 @@ def test_a_title_with_a_comma_is_no_header_of_two_columns(tmp_path):
     ("name", "text"),
     [
         ("a.tsv", "eng\tdeu\tOne, two.\tEins, zwei.\neng\tdeu\tScore\tPunkte\n"),
+        ("a.tsv", '"eng"\t"deu"\t"One, two."\t"Eins, zwei."\n"eng"\t"deu"\t"Score"\t"Punkte"\n'),
         ("a.csv", 'eng,deu,"One, two.","Eins, zwei."\neng,deu,Score,Punkte\n'),
         ("a.csv", "\neng;deu;One, two.;Eins, zwei.\neng;deu;Score;Punkte\n"),
     ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -17,13 +18,14 @@ from qe_ray.tables.readers.lines import read_lines
 from qe_ray.tables.readers.nbest import is_nbest_line
 from qe_ray.tables.readers.pieces import PIECE_BYTES, Piece, Row
 from qe_ray.tables.readers.reading import BadLines, Reading
-from qe_ray.tables.readers.splitting import CSV, TSV, Dialect, SplitRow, csv_rows, split_line, tsv_rows
+from qe_ray.tables.readers.splitting import CSV, QUOTED_TSV, TSV, Dialect, SplitRow, csv_rows, split_line, tsv_rows
 from qe_ray.tables.renaming import Renamer, name_by_position
 
 # In TSV a quote is an ordinary character, unless even the header is quoted.
-_DIALECTS = (TSV, CSV, Dialect(";", quoted=True), Dialect("\t", quoted=True), Dialect("|", quoted=True))
+_DIALECTS = (TSV, CSV, Dialect(";", quoted=True), QUOTED_TSV, Dialect("|", quoted=True))
 # Where several fit, the character that is rarer in text is more likely the delimiter.
 _HEADERLESS_DIALECTS = (TSV, Dialect("|", quoted=True), Dialect(";", quoted=True), CSV)
+_EVERY_FIELD_QUOTED = re.compile(r'("[^\t]*"\t)+"[^\t]*"\s*')
 
 
 def read_delimited(file: Location, reading: Reading) -> Iterator[Piece]:
@@ -98,16 +100,24 @@ def _no_header(file: Location, top: list[str], renamer: Renamer) -> Candidate | 
     if not renamer.positions:
         return None
     lines = [line for line in top if line.strip()]
-    fits = []
-    for dialect in _HEADERLESS_DIALECTS:
-        widths = Counter(len(cells) for line in lines if (cells := split_line(line, dialect)))
-        for width, count in widths.most_common(1):
-            is_named_so = dialect == TSV and file.suffix == ".tsv"
-            fits.append(((width > 1, is_named_so, width >= max(renamer.positions), count), dialect, width))
-    _, dialect, width = max(fits, key=lambda fit: fit[0])
+
+    def fit(dialect: Dialect) -> tuple[bool, bool, bool, int]:
+        count, width = _usual_width(lines, dialect)
+        return width > 1, dialect == TSV and file.suffix == ".tsv", width >= max(renamer.positions), count
+
+    dialect = max(_HEADERLESS_DIALECTS, key=fit)
+    if dialect == TSV and all(_EVERY_FIELD_QUOTED.fullmatch(line) for line in lines):
+        dialect = QUOTED_TSV
+    _, width = _usual_width(lines, dialect)
     if not grid.has_no_header(file, split_line(lines[0], dialect) or [], renamer):
         return None
     return Candidate(0, [name_by_position(position) for position in range(1, width + 1)], dialect)
+
+
+def _usual_width(lines: list[str], dialect: Dialect) -> tuple[int, int]:
+    """How many lines have the most common number of fields, and that number."""
+    widths = Counter(len(cells) for line in lines if (cells := split_line(line, dialect)))
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
 def _may_be_ours(header_line: str, names: list[str]) -> bool:

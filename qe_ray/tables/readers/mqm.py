@@ -83,7 +83,8 @@ def _segments(file: Location, names: list[str], rows: Iterable[Row[list[str]]]) 
     segments: dict[tuple[str, ...], _Segment] = {}
     for line, fields, _ in rows:
         system, source, marked, rater, category, severity = rating_of(fields)
-        key = (system, "" if document_position is None else fields[document_position], fields[id_position])
+        document = "" if document_position is None else fields[document_position]
+        key = (system.strip(), document.strip(), fields[id_position].strip())
         translation = _unmarked(marked)
         if (segment := segments.get(key)) is None:
             segment = segments[key] = _Segment(line, _unmarked(source), translation)
@@ -93,7 +94,7 @@ def _segments(file: Location, names: list[str], rows: Iterable[Row[list[str]]]) 
                 "translation. Give each campaign's ratings as a file of their own."
             )
         severity = severity.strip().lower()
-        segment.penalties[rater] += _weight(category, severity, f"{file}, line {line}")
+        segment.penalties[rater.strip()] += _weight(category, severity, f"{file}, line {line}")
         if "<v>" in marked and severity in ("major", "minor", "neutral"):
             details = {"severity": severity, "category": category, "rater": rater}
             segment.spans += [span | details for span in _marked_spans(marked, segment.translation)]

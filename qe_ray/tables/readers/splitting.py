@@ -27,6 +27,7 @@ class Dialect(NamedTuple):
 
 
 TSV = Dialect("\t", quoted=False)
+QUOTED_TSV = Dialect("\t", quoted=True)
 CSV = Dialect(",", quoted=True)
 
 
