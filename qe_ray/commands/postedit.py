@@ -84,7 +84,9 @@ def postedit(
 
     edited = candidates.with_corrections(corrections)
     added = len(edited) - len(loaded)
-    say(f"Added {counted(added, 'correction')}; {len(corrections) - added:,} more only repeat a candidate")
+    say(f"Added {counted(added, 'correction')}")
+    if repeats := len(corrections) - added:
+        say(f"Passed over {counted(repeats, 'answer')} that only gave an existing candidate again")
     if candidates.left_out:
         say(f"Left out {', '.join(candidates.left_out)}: score the result, and then rerank it")
     return deliver(edited, {}, target)

@@ -16,7 +16,7 @@ from qe_ray.formatting import counted
 from qe_ray.models.llm.prompts import quoted
 from qe_ray.scoring.columns import columns_of
 from qe_ray.signature import detail_column
-from qe_ray.tables.columns import TEXT, TEXT_COLUMNS, as_text, is_text, with_columns
+from qe_ray.tables.columns import TEXT, TEXT_COLUMNS, as_text, with_columns
 from qe_ray.tables.labels import combined, text_codes
 from qe_ray.tables.loaded import LANGUAGES, LoadedTable
 from qe_ray.tables.metrics import DEFAULT_METRIC
@@ -35,6 +35,7 @@ _WRITTEN_BY_SCORE = (
 )  # for formats that hold no signatures
 _OF_THE_SOURCE = (*TEXT_COLUMNS, *LANGUAGES, "lp", "doc_id")
 _FORMER_DOC_ID = "original_doc_id"
+_DECIMAL = r"^-?\d*\.\d+(e-?\d+)?$"
 
 
 def weak_rows(loaded: LoadedTable, below: float) -> np.ndarray:
@@ -101,30 +102,24 @@ class Candidates:
         """Whether a column speaks of the translation, such as a score of it, and so does not hold for a correction."""
         if name in (*_OF_THE_SOURCE, _FORMER_DOC_ID):
             return False
-        if name in (
-            "score",
-            HUMAN_SPANS,
-            (self._loaded.metric.column or "").partition(".")[0],
-            self._loaded.metric.column,
-        ):
+        metric_column = self._loaded.metric.column or ""
+        if name in ("score", HUMAN_SPANS, metric_column, metric_column.partition(".")[0]):
             return True
-        column = self._table[name]
-        if self._segments.max() < len(column) - 1:  # some sources have several candidates, which shows it
-            try:
-                return bool(combined(self._segments, text_codes(column)).max() > self._segments.max())
-            except pa.ArrowException:  # bytes that are no text
-                return False
-        if pa.types.is_floating(column.type) or is_text(column.type):
-            return bool(pc.any(pc.match_substring_regex(as_text(column), r"^-?\d*\.\d+(e-?\d+)?$")).as_py())
-        return False
+        try:
+            values = as_text(self._table[name])
+        except pa.ArrowException:  # bytes that are no text
+            return False
+        if combined(self._segments, text_codes(values)).max() > self._segments.max():
+            return True  # it differs between the candidates of a source
+        # With one candidate a source that cannot show, and decimal numbers are taken for another metric's.
+        return _mostly_single(self._segments) and bool(pc.any(pc.match_substring_regex(values, _DECIMAL)).as_py())
 
     def _with_segment_ids(self, table: pa.Table) -> pa.Table:
         """Sources will differ in their number of candidates, so `rerank` needs a doc_id to tell repeats apart."""
         loaded = self._loaded
         if not loaded.has("doc_id"):
             return table.append_column("doc_id", pa.array(self._segments + 1))
-        doc_ids = loaded.labels("doc_id", blank="")
-        if "" not in doc_ids.names and combined(loaded.pairs.codes, doc_ids.codes).max() == self._segments.max():
+        if _doc_id_names(loaded, self._segments):
             return table
         if loaded.has(_FORMER_DOC_ID):
             raise UserError(f"The doc_id of {loaded.input.name} does not tell its segments apart. Number them in it.")
@@ -136,12 +131,21 @@ def _segments(loaded: LoadedTable) -> np.ndarray:
     """As `rerank` groups the rows; but in one system's output, a sentence that comes again is another segment."""
     sources = loaded.required_sources
     has_one_system = not loaded.has("tgt_system") or len(loaded.systems.names) == 1
-    is_numbered = (
-        loaded.has("doc_id") and combined(loaded.pairs.codes, loaded.labels("doc_id", "").codes).max() == sources.max()
-    )
-    if has_one_system and not is_numbered and np.median(np.bincount(sources)) < 2:
+    if has_one_system and _mostly_single(sources) and not _doc_id_names(loaded, sources):
         return np.arange(len(loaded))
     return candidate_groups(loaded)
+
+
+def _mostly_single(segments: np.ndarray) -> bool:
+    return bool(np.median(np.bincount(segments)) < 2)
+
+
+def _doc_id_names(loaded: LoadedTable, segments: np.ndarray) -> bool:
+    """Whether each of the segments has a doc_id of its own."""
+    if not loaded.has("doc_id"):
+        return False
+    doc_ids = loaded.labels("doc_id", blank="")
+    return "" not in doc_ids.names and combined(loaded.pairs.codes, doc_ids.codes).max() == segments.max()
 
 
 def _scoring_columns(loaded: LoadedTable) -> list[str]:

@@ -54,10 +54,12 @@ class Chat:
         troubled_since = time.monotonic()
         for failures in count():
             try:
-                server.check_model()
+                listed = server.listed_models()
                 break
             except OutageError as outage:
                 self._wait(outage, failures, troubled_since)
+        server.check_model(listed)
+        self._has_contact |= bool(listed)
 
     def take_tokens(self) -> int:
         """How many were used since the last call, by any request."""

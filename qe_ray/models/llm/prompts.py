@@ -12,7 +12,6 @@ from functools import lru_cache
 from qe_ray.errors import UserError
 from qe_ray.tables.languages import parse_language
 from qe_ray.tables.locations import Location
-from qe_ray.tables.readers.lines import read_lines
 
 Row = Mapping[str, str]
 
@@ -20,7 +19,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")  # the braces of a JSON example do not m
 _TEXTS = {"source": "src_text", "translation": "tgt_text", "reference": "ref_text"}
 _LANGUAGES = {"source_language": "src_lang", "target_language": "tgt_lang"}
 _FIELDS = _TEXTS | _LANGUAGES | {"errors": "errors"}
-_LONGEST_PROMPT = 1_000_000
+_MOST_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,20 @@ class Prompt:
 
     @classmethod
     def read(cls, name: str | os.PathLike[str], allowed_fields: tuple[str, ...]) -> Prompt:
-        file, lines, characters = Location.of(name), [], 0
+        file = Location.of(name)
+        with file.open() as binary:
+            content = binary.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise UserError(f"{file} is over 1 MB. Check that it is the prompt.")
+        try:
+            lines = content.decode("utf-8-sig").splitlines()
+        except UnicodeDecodeError as error:
+            raise UserError(f"{file} is not UTF-8 text. Save the prompt as UTF-8.") from error
         allowed = [placeholder for placeholder, field in _FIELDS.items() if field in allowed_fields]
-        for number, line in enumerate(read_lines(file, None), 1):
-            if (characters := characters + len(line)) > _LONGEST_PROMPT:
-                raise UserError(f"{file} has over {_LONGEST_PROMPT:,} characters. Check that it is the prompt.")
+        for number, line in enumerate(lines, 1):
             if unknown := [each for each in _PLACEHOLDER.findall(line) if each not in allowed]:
                 choices = ", ".join(f"{{{each}}}" for each in allowed)
                 raise UserError(f"{file}, line {number}: {{{unknown[0]}}} is no placeholder. Choose from: {choices}.")
-            lines.append(line.rstrip("\r\n"))
         prompt = cls("\n".join(lines).strip())
         if "tgt_text" not in prompt.fields:
             raise UserError(f"{file} would not show the model the translation. Add {{translation}} where it belongs.")

@@ -51,23 +51,26 @@ class Server:
         self.url, self.served_name, self._key = url, served_name, key_for(url)
         self._idle_clients: list[openai.OpenAI] = []
 
-    def check_model(self) -> None:
-        """A server with one model, such as llama.cpp, answers under any name, and would stand in for another."""
+    def listed_models(self) -> list[list[str]]:
+        """The names of each model that it lists. Not every server has a list."""
         try:
             with self._client() as client:
-                (model,) = json.loads(client.get("/models", cast_to=bytes))["data"]
-            names = [str(name) for name in (model["id"], *(model.get("aliases") or ()))]
+                models = json.loads(client.get("/models", cast_to=bytes))["data"]
+            return [[str(name) for name in (model["id"], *(model.get("aliases") or ()))] for model in models]
         except openai.APIConnectionError as error:
             raise self._unreachable(error) from None
         except openai.APIStatusError as error:
             if error.status_code == 503:  # it is still loading its model
                 raise self._meaning_of(error) from None
-            return
-        except (ValueError, KeyError, TypeError):  # it has several models, or does not list them
-            return
-        if _bare(self.served_name) not in map(_bare, names):
+            return []
+        except (ValueError, KeyError, TypeError):
+            return []
+
+    def check_model(self, listed: list[list[str]]) -> None:
+        """A server with one model, such as llama.cpp, answers under any name, and would stand in for another."""
+        if len(listed) == 1 and _bare(self.served_name) not in map(_bare, listed[0]):
             raise UserError(
-                f"{self.url} has no model {self.served_name}. It serves {self._quoted(names[0])}. "
+                f"{self.url} has no model {self.served_name}. It serves {self._quoted(listed[0][0])}. "
                 "Give --model that name."
             )
 
