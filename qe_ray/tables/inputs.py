@@ -17,13 +17,14 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.options import ReadOptions
-from qe_ray.signature import Signature, Signatures
+from qe_ray.signature import Signatures
 from qe_ray.tables import columns
 from qe_ray.tables.batches import batch_of, signatures_of
 from qe_ray.tables.columns import Wanted
 from qe_ray.tables.folders import partition_values, path_below, table_files
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.numbers import ExactIntegers
+from qe_ray.tables.pooling import pooled_signatures
 from qe_ray.tables.readers.formats import read_file
 from qe_ray.tables.readers.memory import IN_MEMORY, read_memory
 from qe_ray.tables.readers.pieces import Origin, Piece
@@ -166,19 +167,7 @@ class Input:
     @property
     def signatures(self) -> Signatures:
         """Of each column of scores that all the files read so far sign."""
-        names = dict.fromkeys(column for signatures in self._signed for column in signatures)
-        pooled = {column: self._pooled_signature(column) for column in names}
-        return {column: signature for column, signature in pooled.items() if signature}
-
-    def _pooled_signature(self, column: str) -> Signature | None:
-        known = [signatures[column] for signatures in self._signed if column in signatures]
-        if other := next((signature for signature in known if not signature.same_metric(known[0])), None):
-            raise UserError(f"{self.name} mixes the scores of {known[0]} and {other}. Score it all with one model.")
-        if len(known) < len(self._signed):
-            return None
-        engines = "+".join(sorted({signature.engine for signature in known}))
-        precisions = "+".join(sorted({signature.precision for signature in known}))
-        return replace(known[0], engine=engines, precision=precisions)
+        return pooled_signatures(self._signed, self.name)
 
     def _origin_of(self, row: int) -> tuple[int, Origin]:
         """That of the row's batch, with the batch's first row."""
