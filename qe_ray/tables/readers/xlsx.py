@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
 from qe_ray.errors import UserError
 from qe_ray.tables.locations import Location
@@ -15,6 +17,9 @@ from qe_ray.tables.readers.pieces import Piece
 from qe_ray.tables.readers.reading import Reading
 from qe_ray.tables.renaming import SHEET, name_by_position
 
+_MAX_CELLS = 100_000_000
+_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
+
 
 def read_xlsx(file: Location, reading: Reading) -> Iterator[Piece]:
     try:
@@ -22,6 +27,8 @@ def read_xlsx(file: Location, reading: Reading) -> Iterator[Piece]:
     except ImportError as error:
         raise UserError(f"Reading {file} needs the extra `excel`: pip install 'qe-ray[excel]'.") from error
     with file.open() as binary, _naming_damage(file):
+        _refuse_vast_sheets(file, binary)
+        binary.seek(0)
         workbook = CalamineWorkbook.from_filelike(binary)
         sheet = _chosen_sheet(file, workbook, reading)
     rows = _rows(sheet)
@@ -39,6 +46,21 @@ def read_xlsx(file: Location, reading: Reading) -> Iterator[Piece]:
         if number > header.number and cells != header.cells
     )
     yield from grid.grid_pieces(str(file), "row", names, below, reading, may_lack_header=header.number > 0)
+
+
+def _refuse_vast_sheets(file: Location, binary: IO[bytes]) -> None:
+    """calamine holds every cell up to the last one in use, and ends the process if memory runs out."""
+    with zipfile.ZipFile(binary) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                corner = _LAST_CELL.search(member.read(4096))
+            if corner:
+                width = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                if width * int(corner[2]) > _MAX_CELLS:
+                    raise UserError(
+                        f"{file} has a sheet that reaches to cell {(corner[1] + corner[2]).decode()}, which makes over "
+                        f"{_MAX_CELLS:,} cells. Delete the stray rows and columns, or save the table as CSV."
+                    )
 
 
 def _chosen_sheet(file: Location, workbook: Any, reading: Reading) -> Any:

@@ -37,3 +37,12 @@ def test_one_of_several_tables_must_be_chosen(tmp_path):
     with pytest.raises(UserError, match="--column 'sheet=German'"):
         read(path)
     assert pairs(path, columns={"sheet": "French"}) == [("one", "un")]
+
+
+def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_the_memory(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", TABLE[0])
+        sheet.write("XFD1048576", "x")
+    with pytest.raises(UserError, match="reaches to cell XFD1048576"):
+        read(path)
