@@ -89,7 +89,8 @@ def explain(
 
 def _worst_rows(loaded: LoadedTable, count: int) -> LoadedTable:
     """In the table's order. Of rows with equal scores, the earlier ones are taken."""
-    refuse_reversed(loaded)
+    if _signature_of(loaded) is None:  # a signature states the direction
+        refuse_reversed(loaded)
     scored = loaded.with_scores()
     is_chosen = np.zeros(len(scored), bool)
     is_chosen[np.argsort(scored.metric.merit, kind="stable")[:count]] = True
