@@ -1,5 +1,6 @@
 """whisper-tiny on synthesised speech. The oracle is transformers' own pipeline."""
 
+import copy
 import difflib
 import json
 import os
@@ -28,11 +29,14 @@ def sentences(sample):
 
 
 @pytest.fixture(scope="module")
-def pipeline():
+def recogniser():
     import transformers
 
-    recogniser = transformers.pipeline("automatic-speech-recognition", TINY, device="cpu")
+    return transformers.pipeline("automatic-speech-recognition", TINY, device="cpu")
 
+
+@pytest.fixture(scope="module")
+def pipeline(recogniser):
     def transcript(clip, language, beams, **options):
         settings = {"language": language, "task": "transcribe", "num_beams": beams}
         return recogniser(qe_ray.read_audio(clip), generate_kwargs=settings, **options)["text"].strip()
@@ -42,7 +46,7 @@ def pipeline():
 
 def transcribed(clips, languages="en", **options):
     languages = [languages] * len(clips) if isinstance(languages, str) else languages
-    return qe_ray.transcribe({"audio": clips, "src_lang": languages}, model=TINY, **options).to_pydict()
+    return qe_ray.transcribe({"audio": clips, "src_lang": languages}, **{"model": TINY} | options).to_pydict()
 
 
 @pytest.mark.parametrize("beams", [1, 5])
@@ -53,6 +57,22 @@ def test_transcripts_equal_the_pipelines(pipeline, sentences, beams):
     expected = [pipeline(clip, language, beams) for clip, language in zip(clips, ["en", None, "de"], strict=True)]
     assert transcribed(clips, ["en_US", None, "German"], beams=beams)["src_text"] == expected
     assert "bakery" in expected[0]
+
+
+def test_a_model_with_128_bins_in_half_precision_shards(recogniser, tmp_path):
+    """As whisper-large-v3 and its fine-tunes are saved. The first layer is stretched to fit, so it still hears."""
+    import torch
+    import transformers
+
+    network = copy.deepcopy(recogniser.model)
+    first = network.model.encoder.conv1.weight
+    first.data = torch.nn.functional.interpolate(first.data.mT, 128, mode="linear").mT.contiguous() * 80 / 128
+    network.config.num_mel_bins = 128
+    network.half().save_pretrained(tmp_path, max_shard_size="50MB")
+    recogniser.tokenizer.save_pretrained(tmp_path)
+    transformers.WhisperFeatureExtractor(feature_size=128).save_pretrained(tmp_path)
+    assert not (tmp_path / "model.safetensors").exists()
+    assert transcribed([sound_file(spoken("Good morning."))], model=tmp_path)["src_text"] == ["Good morning."]
 
 
 def test_the_language_is_passed_on():

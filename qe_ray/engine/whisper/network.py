@@ -135,11 +135,11 @@ class Decoding:
         for layer, block in enumerate(network.decoder_blocks):
             qkv = block.qkv(normed).view(beams, 3, self._heads, 1, self._size)
             self._text[layer] = torch.cat([self._text[layer].index_select(0, parents), qkv[:, 1:]], dim=-2)
-            attended = functional.scaled_dot_product_attention(qkv[:, 0], *self._text[layer].unbind(1))
+            attended = _attend(qkv[:, 0], self._text[layer])
             hidden, normed = block.audio_norm(hidden, block.attention_out(attended.reshape(beams, -1)))
             # A window's beams attend to its audio together, as if they were the tokens of one sequence.
             queries = block.audio_query(normed).view(len(self._audio), -1, self._heads, self._size).transpose(1, 2)
-            attended = functional.scaled_dot_product_attention(queries, *self._audio[:, layer].unbind(1))
+            attended = _attend(queries, self._audio[:, layer])
             hidden, normed = block.feed_forward(hidden, block.audio_out(attended.transpose(1, 2).reshape(beams, -1)))
         return network.output(normed).float()
 
@@ -149,3 +149,7 @@ class Decoding:
             if place != window:
                 self._audio[place] = self._audio[window]
         self._audio, self._parents = self._audio[: len(windows)], parents
+
+
+def _attend(queries: Tensor, keys_and_values: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(queries, keys_and_values[:, 0], keys_and_values[:, 1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from itertools import filterfalse
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,7 +48,7 @@ class Transcriber:
 
     def __init__(self, model: WhisperModel) -> None:
         self._model, self._special, self._window = model, model.special, model.shape.window_frames
-        self._extractor = WhisperFeatureExtractor.from_dict(read_config(model.files[FEATURES]))
+        self._extractor: Any = WhisperFeatureExtractor.from_dict(read_config(model.files[FEATURES]))
         self._tokenizer = Tokenizer.from_file(str(model.files[TOKENIZER]))
         self._network = Network(model.shape, read_shards(model.files), Kernels(model.device, model.precision))
         room = torch.cuda.mem_get_info()[0] // 3 if model.device == "cuda" else _CPU_WINDOW_BYTES
@@ -74,7 +75,7 @@ class Transcriber:
             if text:
                 scores[row] = math.exp(clip.log_probability / clip.tokens_chosen)
         scores[list(failures)] = np.nan
-        details = {"transcript": texts, "transcript_flags": flags}
+        details: dict[str, list[Any]] = {"transcript": texts, "transcript_flags": flags}
         return Prediction(scores, tokens=sum(clip.tokens_chosen for clip in clips), extras=details, failures=failures)
 
     def _spectrogram(self, samples: np.ndarray) -> Tensor:
