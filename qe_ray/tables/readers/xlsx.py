@@ -70,7 +70,7 @@ def _chosen_sheet(file: Location, workbook: Any, reading: Reading) -> Any:
         if chosen not in names:
             raise UserError(f"{file} has no sheet {chosen}. Choose one of: {', '.join(names)}.")
         names = [chosen]
-    sheets = {name: workbook.get_sheet_by_name(name) for name in names}
+    sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     tops = {name: top for name, sheet in sheets.items() if (top := list(islice(_rows(sheet), grid.HEADER_WITHIN)))}
     if not tops:
         raise UserError(f"{file} is empty. It needs a header and rows.")
