@@ -10,12 +10,14 @@ import sys
 import threading
 
 import fsspec
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
 from qe_ray import UserError
 from qe_ray.tables import remote
+from qe_ray.tables.columns import with_columns
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import write_text
 from tests.helpers import wait_for
@@ -49,6 +51,8 @@ def s3():
 
 
 def test_run_from_and_to_s3_and_resume(s3, model, rated, sample, tmp_path):
+    # Random human scores, so that the stand-in model cannot run against them.
+    rated = with_columns(rated.drop_columns("qe_score"), {"score": np.random.default_rng(0).random(len(rated))})
     for shard, rows in enumerate((rated[:400], rated[400:])):
         pq.write_table(rows, f"bucket/data/train-0000{shard}.parquet", filesystem=s3)
     s3.put(str(sample / "test.jsonl"), "bucket/data/test.jsonl")
@@ -68,7 +72,7 @@ def test_missing_bucket_is_named(s3, model, rated):
     with pytest.raises(UserError, match=r"s3://absent/a\.csv does not exist"):
         qe_ray.evaluate("s3://absent/a.csv")
     with pytest.raises(UserError, match="Cannot write s3://absent/out"):
-        qe_ray.score(rated, "s3://absent/out", model=model)
+        qe_ray.score(rated.drop_columns("qe_score"), "s3://absent/out", model=model)
 
 
 class Gateway(http.server.BaseHTTPRequestHandler):
