@@ -7,7 +7,9 @@ defaults live in those functions.
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 TABLE_HELP = "Parquet, JSON, CSV, TSV, .xlsx, TMX, XLIFF or WMT's files: paths, folders, globs, URLs, or - for a pipe"
@@ -70,11 +72,17 @@ class Parser(argparse.ArgumentParser):
         output = getattr(arguments, "output", None)
         if self.table and isinstance(output, list):
             if not getattr(arguments, "table", None) and not hasattr(arguments, "sources") and len(output) > 1:
+                if len(output) > 2 and not _could_be_read(output[1]):
+                    self.error(f"{output[1]} is no table to read. If it is a second output, put the tables before -o.")
                 output, arguments.table = output[:1], output[1:]
             arguments.output = output[0] if len(output) == 1 else output
         if self._needs_table and not hasattr(arguments, "table"):
             self.error("the following arguments are required: TABLE")
         return arguments, unknown
+
+
+def _could_be_read(name: str) -> bool:
+    return bool(re.search(r"^-$|://|[*?\[]", name)) or Path(name).exists()
 
 
 class Commands:

@@ -64,7 +64,7 @@ def test_the_walk_finds_an_option_that_drops_a_value():
     [
         ("a.csv -o clean.en clean.de", ["a.csv"], ["clean.en", "clean.de"]),
         ("a.csv -o best.txt", ["a.csv"], "best.txt"),
-        ("-o best.txt a.csv b.csv", ["a.csv", "b.csv"], "best.txt"),
+        ("-o best.txt a*.csv b.csv", ["a*.csv", "b.csv"], "best.txt"),
     ],
 )
 def test_tables_stand_before_two_outputs_or_on_either_side_of_one(line, table, output):
@@ -72,5 +72,6 @@ def test_tables_stand_before_two_outputs_or_on_either_side_of_one(line, table, o
     add_table_output(parser)
     arguments = parser.parse_args(line.split())
     assert (arguments.table, arguments.output) == (table, output)
-    with pytest.raises(SystemExit):
-        parser.parse_args(["-o", "best.txt"])
+    for mistake in ("-o best.txt", "-o clean.en clean.de a.csv"):
+        with pytest.raises(SystemExit):
+            parser.parse_args(mistake.split())

@@ -38,7 +38,7 @@ def read_lines(file: Location, encoding: str | None, bad_lines: BadLines | None 
             if number == 1 and "\0" in line:
                 raise UserError(
                     f"{file}, line 1: this is not {_codec(encoding).upper()} text (it holds NUL bytes, as UTF-16, "
-                    f"compressed and binary files do). {_NAME_THE_ENCODING}"
+                    f"compressed and binary files do). Decompress it if it is compressed. {_NAME_THE_ENCODING}"
                 )
             if len(line) == MAX_LINE_CHARACTERS:
                 problem = f"{file}, line {number} has over {MAX_LINE_CHARACTERS:,} characters."
