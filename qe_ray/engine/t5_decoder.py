@@ -2,7 +2,7 @@
 
 With a single token, self-attention is that token's own value. Cross-attention never projects the encoder's
 tokens to keys and values: q·(Kx) is (Kᵀq)·x, and the weighted sum of Vx is V times the weighted sum of x. So
-the decoder costs about as much for a sequence as the encoder does for one token.
+the decoder does about as much arithmetic for a sequence as the encoder does for one token.
 """
 
 from __future__ import annotations
@@ -14,8 +14,10 @@ from torch.nn import functional
 from qe_ray.engine import t5_layout
 from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
+from qe_ray.engine.products import Linear, fastest_product
 from qe_ray.engine.shards import Shards
 from qe_ray.engine.t5_layout import T5Settings
+from qe_ray.engine.t5_steps import gate
 
 _START_TOKEN = 0
 
@@ -24,53 +26,66 @@ class FirstStep:
     """Gives the logit of one token of the vocabulary, for each sequence that the encoder has read."""
 
     def __init__(self, shape: T5Settings, weights: Shards, kernels: Kernels, token: int) -> None:
-        # On a CPU these few rows wait for memory, not for arithmetic, so rounding them would gain little.
-        dtype = torch.float32 if kernels.device.type == "cpu" else kernels.dtype
-        self.shape, self.dtype = shape, dtype
-
-        def load(names: tuple[str, ...]) -> list[Tensor]:
-            norm, *layers = (weights[name] for name in names)
-            return [norm.to(kernels.device, torch.float32), *(layer.to(kernels.device, dtype) for layer in layers)]
-
-        self.blocks = []
-        for index in range(shape.decoder_layers):
-            attention = t5_layout.self_attention_names("decoder", index)
-            parts = [(attention.norm, attention.value, attention.out), t5_layout.cross_attention_names(index)]
-            self.blocks.append([load(names) for names in (*parts, t5_layout.feed_forward_names("decoder", index))])
-        self.start = weights[t5_layout.EMBEDDINGS][_START_TOKEN].to(kernels.device, torch.float32, copy=True)
-        self.output = weights[t5_layout.OUTPUT_LAYER][token].to(kernels.device, torch.float32, copy=True)
-        self.norm = weights[t5_layout.DECODER_NORM].to(kernels.device, torch.float32, copy=True)
+        load = _Loader(shape, weights, kernels)
+        self.dtype = load.dtype
+        self.blocks = [_Block(load, index) for index in range(shape.decoder_layers)]
+        self.start = load.exact(weights[t5_layout.EMBEDDINGS][_START_TOKEN])
+        self.norm = load.norm(t5_layout.DECODER_NORM, torch.float32)
+        self.output = load.exact(weights[t5_layout.OUTPUT_LAYER][token])
 
     def __call__(self, encoded: Tensor, batch: Batch) -> Tensor:
         """(tokens, hidden) -> (sequences,)."""
         sequences = len(batch.bounds) - 1
-        memory = encoded.new_zeros(sequences, batch.longest, self.shape.hidden, dtype=self.dtype)
+        memory = encoded.new_zeros(sequences, batch.longest, encoded.shape[1], dtype=self.dtype)
         memory[batch.owner, batch.positions] = encoded.to(self.dtype)
         is_padding = torch.arange(batch.longest, device=encoded.device) >= batch.bounds.diff()[:, None, None]
         hidden = self.start.repeat(sequences, 1)
-        for self_attention, cross_attention, feed_forward in self.blocks:
-            hidden += self._attend_to_itself(hidden, *self_attention)
-            hidden += self._attend_to_memory(hidden, memory, is_padding, *cross_attention)
-            hidden += self._feed_forward(hidden, *feed_forward)
-        return functional.rms_norm(hidden, self.norm.shape, self.norm, self.shape.norm_eps) @ self.output
+        for block in self.blocks:
+            hidden = block(hidden, memory, is_padding)
+        return self.norm(hidden) @ self.output
 
-    def _normalised(self, hidden: Tensor, norm: Tensor) -> Tensor:
-        return functional.rms_norm(hidden, norm.shape, norm, self.shape.norm_eps).to(self.dtype)
 
-    def _attend_to_itself(self, hidden: Tensor, norm: Tensor, value: Tensor, out: Tensor) -> Tensor:
-        return self._normalised(hidden, norm) @ value.T @ out.T
+class _Block:
+    def __init__(self, load: _Loader, index: int) -> None:
+        itself, cross = t5_layout.self_attention_names("decoder", index), t5_layout.cross_attention_names(index)
+        feed_forward = t5_layout.feed_forward_names("decoder", index)
+        self.self_norm = load.norm(itself.norm, load.dtype)
+        self.self_value, self.self_out = load.linear(itself.value), load.linear(itself.out)
+        self.cross_norm = load.norm(cross.norm, load.dtype)
+        self.query, self.cross_out = load.linear(cross.query), load.linear(cross.out)
+        self.keys, self.values = load.by_head(cross.key), load.by_head(cross.value)
+        self.feed_forward_norm = load.norm(feed_forward.norm, load.dtype)
+        self.gate_and_up, self.down = load.linear(feed_forward.gate, feed_forward.up), load.linear(feed_forward.down)
 
-    def _attend_to_memory(
-        self, hidden: Tensor, memory: Tensor, is_padding: Tensor, norm: Tensor, *layers: Tensor
-    ) -> Tensor:
+    def __call__(self, hidden: Tensor, memory: Tensor, is_padding: Tensor) -> Tensor:
         """In the subscripts, s is a sequence, h a head, k a channel of a head and d one of the hidden state."""
-        query, key, value, out = layers
-        by_head = (self.shape.heads, self.shape.head_size)
-        queries = (self._normalised(hidden, norm) @ query.T).unflatten(1, by_head)
-        probes = torch.einsum("shk,hkd->shd", queries, key.unflatten(0, by_head))
-        attention = (probes @ memory.mT).masked_fill_(is_padding, -torch.inf).softmax(2)
-        return torch.einsum("shd,hkd->shk", attention @ memory, value.unflatten(0, by_head)).flatten(1) @ out.T
+        hidden = hidden + self.self_out(self.self_value(self.self_norm(hidden)))
 
-    def _feed_forward(self, hidden: Tensor, norm: Tensor, gate: Tensor, up: Tensor, down: Tensor) -> Tensor:
-        normalised = self._normalised(hidden, norm)
-        return (functional.gelu(normalised @ gate.T, approximate="tanh") * (normalised @ up.T)) @ down.T
+        queries = self.query(self.cross_norm(hidden)).unflatten(1, self.keys.shape[:2])
+        probes = torch.einsum("shk,hkd->shd", queries, self.keys)
+        attention = (probes @ memory.mT).masked_fill_(is_padding, -torch.inf).softmax(2)
+        hidden += self.cross_out(torch.einsum("shd,hkd->shk", attention @ memory, self.values).flatten(1))
+
+        return hidden + self.down(gate(self.gate_and_up(self.feed_forward_norm(hidden))))
+
+
+class _Loader:
+    def __init__(self, shape: T5Settings, weights: Shards, kernels: Kernels) -> None:
+        self._shape, self._weights, self._device = shape, weights, kernels.device
+        # On a CPU the decoder stays in fp32: it is a small share of the work, and its errors reach the score directly.
+        self.dtype = torch.float32 if self._device.type == "cpu" else kernels.dtype
+        self._product = fastest_product(self._device, self.dtype, may_tile=False)
+
+    def exact(self, stored: Tensor) -> Tensor:
+        return stored.to(self._device, torch.float32, copy=True)
+
+    def linear(self, *names: str) -> Linear:
+        parts = [self._weights[name].to(self._device, self.dtype) for name in names]
+        return self._product(torch.cat(parts) if len(parts) > 1 else parts[0].contiguous(), None, False)
+
+    def by_head(self, name: str) -> Tensor:
+        return self._weights[name].to(self._device, self.dtype).unflatten(0, (self._shape.heads, -1))
+
+    def norm(self, name: str, dtype: torch.dtype) -> Linear:
+        weight, eps = self.exact(self._weights[name]), self._shape.norm_eps
+        return lambda hidden: functional.rms_norm(hidden, weight.shape, weight, eps).to(dtype)

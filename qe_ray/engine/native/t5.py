@@ -10,6 +10,7 @@ from torch import Tensor
 from qe_ray.engine.native.compiler import Kernel
 from qe_ray.engine.native.functions import power_of_two, row_sum, row_tasks, rows_of_task
 from qe_ray.engine.native.language import LANES, Code, Pointer, Value, require_whole_vectors
+from qe_ray.engine.native.memory import empty
 
 # The tanh form of GELU is x / (1 + 2^-z), where z is _SLOPE * (x + _CUBIC * x³).
 _SLOPE = 2 * math.sqrt(2 / math.pi) * math.log2(math.e)
@@ -21,7 +22,7 @@ def add_and_rms_norm(
 ) -> tuple[Tensor, Tensor]:
     rows, width = residual.shape
     require_whole_vectors(width)
-    total, normed = torch.empty_like(residual), torch.empty_like(residual, dtype=dtype)
+    total, normed = empty(rows, width), empty(rows, width, dtype=dtype)
     _add_and_rms_norm(row_tasks(rows), residual, update, weight, total, normed, rows, width=width, eps=eps)
     return total, normed
 
@@ -29,7 +30,7 @@ def add_and_rms_norm(
 def gate(rows: Tensor) -> Tensor:
     width = rows.shape[1] // 2
     require_whole_vectors(width)
-    gated = rows.new_empty(len(rows), width)
+    gated = empty(len(rows), width, dtype=rows.dtype)
     _gate(row_tasks(len(rows)), rows, gated, len(rows), width=width)
     return gated
 
