@@ -51,7 +51,8 @@ class AttentionExplainer:
 
     @torch.inference_mode()
     def explain(self, rows: Rows, parts: Sequence[Part]) -> list[Explanation]:
-        inputs, token_weights = self._tokenise(rows), {}
+        inputs = self._tokenise(rows)
+        token_weights: dict[int, np.ndarray] = {}
         for indices, weights in self._encoder.map([row.ids for row in inputs], lambda batch: self._weigh(batch, parts)):
             token_weights.update(zip(indices, weights, strict=True))
         explanations = []
