@@ -52,11 +52,8 @@ def transcribe(
         model_options = ModelOptions(device=job_device(device, job_options), precision=precision)
         whisper = WhisperModel(os.fspath(model), model_options, beams)
         with job_folder(folder) as work:
-            models = {"whisper": whisper}
-            task = TranscriptionTask(table_input, folder.location / TRANSCRIBED, models, work.spool())
-            job = TranscriptionJob([task], models, job_options, work)
-            for spelling in sorted(task.languages["src_lang"]):
-                whisper.language_token(spelling)  # refuses an unknown one before any work is done
+            task = TranscriptionTask(table_input, folder.location / TRANSCRIBED, whisper, work.spool())
+            job = TranscriptionJob([task], {"whisper": whisper}, job_options, work)
             folder.begin([TRANSCRIBED])
             job.run()
             return read_whole(task.output) if return_rows else task.written_schema.empty_table()

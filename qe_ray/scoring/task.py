@@ -50,7 +50,7 @@ class Task:
         self.chosen_rows: np.ndarray | None = None  # a mask of the rows to score and write; all by default
         self.schema = pa.schema([])  # of the input
         self.written_schema = pa.schema([])  # of the output, once that is written
-        self.languages: dict[str, set[str]] = {name: set() for name in LANGUAGE_FIELDS}  # as the table spells them
+        self.language_codes: set[str] = set()  # as the table spells them
         self._models, self._spool, self._checked = models, spool, False
         self._reads_audio = any(AUDIO in model.fields for model in models.values())
         read = self._columns_read()
@@ -60,10 +60,6 @@ class Task:
             numbers=("score",) if "score" in required else (),
             everything=keep is None,
         )
-
-    @property
-    def language_codes(self) -> set[str]:
-        return self.languages["src_lang"] | self.languages["tgt_lang"]
 
     def batches(self) -> Iterator[pa.Table]:
         start = 0
@@ -93,7 +89,7 @@ class Task:
     def _columns_read(self) -> Wanted:
         return wanted_by(self._models.values())
 
-    def _check_columns(self, batch: pa.Table) -> None:
+    def _check(self, batch: pa.Table, first_row: int) -> None:
         if AUDIO in (self.keep or ()) and is_audio(batch.field(AUDIO)):
             raise UserError(f"{self.input.name} embeds its audio, which is never copied. Leave it out of --keep.")
         refuse_overwriting_columns(self.input, self.kept_columns(batch.column_names), self._models)
@@ -104,7 +100,7 @@ class Task:
             refuse_long_segments(batch, texts, self.input.where, start)
             self.schema = common_schema([self.schema, batch.schema])
             for name in set(LANGUAGE_FIELDS).intersection(batch.column_names):
-                self.languages[name].update(filter(None, batch[name].unique().to_pylist()))
+                self.language_codes.update(filter(None, batch[name].unique().to_pylist()))
             if self._spool is not None:
                 self._spool.append(batch)
             yield batch
@@ -119,6 +115,6 @@ class Task:
         """Each batch of the input, with the number of its first row."""
         clips, start = Clips(self.input), 0
         for batch in self.input.batches(self._wanted):
-            self._check_columns(batch)
+            self._check(batch, start)
             yield clips.keyed(batch, start) if self._reads_audio else batch, start
             start += len(batch)

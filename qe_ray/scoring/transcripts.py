@@ -10,15 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qe_ray.console import say
+from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.models.protocol import LANGUAGE_FIELDS
+from qe_ray.models.whisper import WhisperModel
 from qe_ray.scoring.job import Job
+from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.results import Results
 from qe_ray.scoring.summary import Wording
 from qe_ray.scoring.task import Task
 from qe_ray.tables.clips import AUDIO, AUDIO_PATH
 from qe_ray.tables.columns import TEXT, Wanted, fold, with_columns
+from qe_ray.tables.inputs import Input
+from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import signed
+from qe_ray.tables.spool import Spool
 from qe_ray.tables.writers import write_table
 
 _CONFIDENCE, _FLAGS = "transcript_confidence", "transcript_flags"
@@ -26,13 +32,22 @@ _ROWS_NAMED = 5  # for each flag
 
 
 class TranscriptionTask(Task):
-    """A table that needs no column but its audio."""
+    """A table that needs no column but its audio. None is overwritten: one that is in the way gets another name."""
+
+    def __init__(self, table_input: Input, output: Location, whisper: WhisperModel, spool: Spool) -> None:
+        super().__init__(table_input, output, {"whisper": whisper}, spool)
+        self._whisper = whisper
 
     def _columns_read(self) -> Wanted:
         return Wanted(optional=(AUDIO, AUDIO_PATH, "src_text", *LANGUAGE_FIELDS))
 
-    def _check_columns(self, batch: pa.Table) -> None:
-        """None is overwritten, since one that is in the way gets another name."""
+    def _check(self, batch: pa.Table, first_row: int) -> None:
+        spellings = model_input(batch, ("src_lang",))["src_lang"].to_pylist()
+        for spelling in dict.fromkeys(spellings):
+            try:
+                self._whisper.language_token(spelling)
+            except UserError as error:
+                raise UserError(f"{self.input.where(first_row + spellings.index(spelling))}: {error}") from error
 
 
 class TranscriptionJob(Job):

@@ -154,7 +154,7 @@ def test_no_earlier_column_is_lost():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"src_lang": "zu"}, "does not know the language zu"),
+        ({"src_lang": "zu"}, "the table, row 1: .* does not know the language zu"),
         ({"beams": 0}, "--beams must be"),
         ({"precision": "int8"}, "does not run in int8"),
         ({"model": "google/flan-t5-small"}, "is not a Whisper model"),
