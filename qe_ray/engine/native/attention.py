@@ -92,7 +92,8 @@ def _attend(
                 is_real = code.lanes_below(length - key)
                 for row, logit in enumerate(key_logits):
                     if bias is not None:
-                        logit += bias[head * bias_width + bias_width // 2 + key - query - row] * _TO_BASE_TWO
+                        distance = key - (query + row).at_most(length - 1)
+                        logit += bias[head * bias_width + bias_width // 2 + distance] * _TO_BASE_TWO
                     weights[key + padded * row] = is_real.choose(logit, -math.inf)
         _exponentiate(code, [weights + padded * row for row in range(rows)], length, shares)
         for group in column_groups(code.integer(size)):
