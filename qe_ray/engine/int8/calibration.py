@@ -20,7 +20,7 @@ from qe_ray.engine.int8.layer import Int8Linear
 from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
 
-_FORMAT = 2  # rises with any change to how a layer is fitted or stored
+_FORMAT = 3  # rises with any change to how a layer is fitted or stored
 _ALIGNMENT = 64
 _CHECKSUM_BYTES = 16
 

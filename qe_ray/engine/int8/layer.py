@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qe_ray.engine.int8.compensation import round_with_compensation
 from qe_ray.engine.int8.products import Layer, RoundedWeights, fastest_int8_product, panel_shape, to_panels
-from qe_ray.engine.int8.rounding import ZERO, fastest_rounding, rotation_size
+from qe_ray.engine.int8.rounding import ZERO, Rounded, fastest_rounding, rotate, rotation_size
 
-_CHUNK_ROWS = 64  # that are widened to fp64 at a time
+_MOST_COMPENSATED_INPUTS = 1024  # the fixed text has about as many tokens, and the cost grows with the cube
+_CHUNK_ROWS = 64  # that fit the cache together
 _FLOOR = 0.1  # a channel that is quiet on the fixed text counts as this share of the median one, at least
 
 
@@ -23,15 +25,17 @@ class Int8Linear:
         self.state: list[Tensor] = []
         self.first_tokens: Tensor | None = None  # set while the fixed text passes: true for each sequence's first
         self._weights, self._biases, self._gelu = weights, biases, gelu
-        self._round = fastest_rounding(self.inputs)
-        self._multiply: Layer | None = None
+        self._rounding = fastest_rounding(self.inputs)
+        self.multiply: Layer | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.contiguous()
-        if self._multiply is None:
-            self._multiply = self.restore(self._fit(x))
+        multiply = self.multiply or self.restore(self._fit(x))
+        return multiply(self.round(x))
+
+    def round(self, x: Tensor) -> Rounded:
         centres, factors = self.state[:2]
-        return self._multiply(self._round(x, centres, factors))
+        return self._rounding(x, centres, factors)
 
     def state_layout(self) -> list[tuple[torch.dtype, tuple[int, ...]]]:
         """The centres and the channels' factors, then the fields of RoundedWeights."""
@@ -47,8 +51,8 @@ class Int8Linear:
     def restore(self, state: list[Tensor]) -> Layer:
         weights = RoundedWeights(*state[2:])
         self.state, self._weights = state, []  # the original weights are unmapped
-        self._multiply = fastest_int8_product(*weights.panels.shape[2:])(weights, self._gelu)
-        return self._multiply
+        self.multiply = fastest_int8_product(*weights.panels.shape[2:])(weights, self._gelu)
+        return self.multiply
 
     def _fit(self, x: Tensor) -> list[Tensor]:
         """Sums are taken in fp64, so that their order, which depends on the threads, rarely changes a bit."""
@@ -68,9 +72,17 @@ class Int8Linear:
         # Random signs keep the rotation from gathering what all channels share into a single one.
         signs = torch.from_numpy(np.random.RandomState(0).choice([-1.0, 1.0], self.inputs))
         scales = (signs * (_spread(deviations) / _spread(weight)).sqrt()).float()
-        codes, steps, _ = self._round(weight, torch.zeros_like(centres), scales)
+        codes, steps, _ = self._rounding(weight, torch.zeros_like(centres), scales)
         matrix = (codes - ZERO).view(torch.int8)
+        if self.inputs <= _MOST_COMPENSATED_INPUTS:
+            matrix = round_with_compensation(
+                _rotated(weight, scales) / steps[:, None], _rotated(deviations, 1 / scales)
+            )
         return [centres, 1 / scales, *to_panels(matrix, steps / rotation_size(self.inputs), biases.float())]
+
+
+def _rotated(rows: Tensor, factors: Tensor) -> Tensor:
+    return torch.cat([rotate(part.float() * factors) for part in rows.split(_CHUNK_ROWS)])
 
 
 def _spread(rows: Tensor) -> Tensor:
