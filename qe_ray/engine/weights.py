@@ -225,9 +225,11 @@ class _InertUnpickler(pickle.Unpickler):
             return lambda tensor, *_: tensor
         return type("Inert", (_Inert,), {})
 
-    def persistent_load(self, pid: Any) -> tuple[str, str] | None:
+    def persistent_load(self, pid: Any) -> Any:
         kind, dtype, key, *_ = pid
-        if kind != "storage" or not isinstance(dtype, str):
+        if kind == "module":  # the older format stores a layer's class this way
+            return type("Inert", (_Inert,), {})
+        if not isinstance(dtype, str):
             return None
         self.storage_types[key] = dtype
         return dtype, key

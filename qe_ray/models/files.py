@@ -18,6 +18,7 @@ from qe_ray.errors import UserError
 ORIGIN = "origin.json"  # `qe-ray fetch` notes here which Hub model a folder is a copy of
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_UNBABEL_NAME = re.compile(r"(wmt\d\d-(comet|unite)|xcomet-|unite-)[\w.-]*", re.IGNORECASE)
 _OPEN_MODEL_HINT = "`qe-ray demo` runs without it, on an open model."
 
 
@@ -27,6 +28,8 @@ class MissingFileError(UserError):
 
 @dataclass(frozen=True)
 class Folder:
+    """A model's files on this machine."""
+
     path: Path
 
     def has(self, name: str) -> bool:
@@ -104,6 +107,8 @@ def repository(name: str) -> Repository:
         return Folder(path.absolute())
     if not _HUB_ID.fullmatch(name) or name.endswith(".ckpt"):
         raise UserError(f"There is no model at {name}. Pass a Hub id, a model's folder or a .ckpt file.")
+    if _UNBABEL_NAME.fullmatch(name):
+        raise UserError(f"There is no folder {name}, and a Hub id starts with its owner. Try --model Unbabel/{name}.")
     return HubRepository(name)
 
 

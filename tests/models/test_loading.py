@@ -30,11 +30,11 @@ def copy(model, tmp_path):
     return shutil.copytree(model, tmp_path / "model")
 
 
-def edit(folder, change):
+def edit(folder, change, zipped=True):
     path = folder / "checkpoints" / "model.ckpt"
     saved = torch.load(path)
     change(saved)
-    torch.save(saved, path)
+    torch.save(saved, path, _use_new_zipfile_serialization=zipped)
 
 
 def test_folder_and_file_are_one_model(model, other_model):
@@ -61,13 +61,14 @@ class Settings(dict):
     pass
 
 
-def test_foreign_objects_are_neither_run_nor_in_the_way(model, copy, tmp_path):
+@pytest.mark.parametrize("zipped", [True, False], ids=["zip", "before torch 1.6"])
+def test_foreign_objects_are_neither_run_nor_in_the_way(model, copy, tmp_path, zipped):
     def add(saved):
         saved["callbacks"] = {Trap: Trap(tmp_path / "ran"), "queue": collections.deque([np.arange(3), {1}])}
         saved["hyper_parameters"] = Settings(saved["hyper_parameters"], train_data=tmp_path)
         saved["state_dict"] = collections.OrderedDict(saved["state_dict"], module=torch.nn.Linear(2, 2))
 
-    edit(copy, add)
+    edit(copy, add, zipped)
     with (copy / "hparams.yaml").open("a") as file:
         file.write(f"trap: !!python/object/apply:os.mkdir ['{tmp_path}/ran']\n")
     np.testing.assert_array_equal(Scorer(copy).score(*PAIR), Scorer(model).score(*PAIR))
@@ -140,10 +141,46 @@ def test_comet_engine_runs_what_the_fast_one_refuses(comet, small_encoder, tmp_p
         (None, "is missing"),
     ],
 )
-def test_damaged_download_is_named(copy, damage, message):
+@pytest.mark.parametrize("zipped", [True, False], ids=["zip", "before torch 1.6"])
+def test_damaged_download_is_named(copy, damage, message, zipped):
+    edit(copy, lambda saved: None, zipped)
     path = copy / "checkpoints" / "model.ckpt"
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
     with pytest.raises(UserError, match=message):
+        open_checkpoint(copy)
+
+
+def test_name_without_its_owner_gets_the_hub_id():
+    with pytest.raises(UserError, match="--model Unbabel/wmt20-comet-qe-da"):
+        Scorer("wmt20-comet-qe-da")
+
+
+def test_training_folder_needs_a_choice_only_among_several_checkpoints(model, copy):
+    first = (copy / "checkpoints" / "model.ckpt").rename(copy / "checkpoints" / "epoch=0-step=10.ckpt")
+    assert open_checkpoint(copy).identity == open_checkpoint(model).identity
+    shutil.copy(first, copy / "checkpoints" / "epoch=1-step=20.ckpt")
+    for folder in (copy, copy / "checkpoints"):
+        with pytest.raises(UserError, match=r"holds 2 checkpoints, such as epoch=0.*--model ") as refusal:
+            open_checkpoint(folder)
+        assert open_checkpoint(str(refusal.value).split()[-1]).identity == open_checkpoint(model).identity
+
+
+@pytest.mark.parametrize("stated", ["lab/encoder", "/on/the/training/machine"])
+@pytest.mark.parametrize("relative", [False, True])
+def test_local_encoder_in_hparams_is_used(model, copy, small_encoder, stated, relative):
+    edit(copy, lambda saved: saved["hyper_parameters"].update(pretrained_model=stated))
+    local = shutil.copytree(small_encoder, copy / "infoxlm")
+    described = yaml.safe_load((copy / "hparams.yaml").read_text())
+    described["pretrained_model"] = local.name if relative else str(local)
+    (copy / "hparams.yaml").write_text(yaml.safe_dump(described))
+    assert open_checkpoint(copy).tokenizer_path.parent == local
+    np.testing.assert_array_equal(Scorer(copy).score(*PAIR), Scorer(model).score(*PAIR))
+
+
+def test_encoder_folder_of_another_machine_is_named(copy):
+    edit(copy, lambda saved: saved["hyper_parameters"].update(pretrained_model="/on/the/training/machine"))
+    (copy / "hparams.yaml").write_text("class_identifier: unified_metric")
+    with pytest.raises(UserError, match=r"from /on/the/training/machine, .* Set pretrained_model"):
         open_checkpoint(copy)
 
 
@@ -151,6 +188,7 @@ def test_damaged_download_is_named(copy, damage, message):
 def hub(copy, small_encoder, tmp_path):
     """A Hub on loopback with one COMET model and its encoder. Gives a runner and the paths asked for."""
     edit(copy, lambda saved: saved["hyper_parameters"].update(pretrained_model="lab/encoder"))
+    (copy / "hparams.yaml").write_text((copy / "hparams.yaml").read_text().replace(str(small_encoder), "lab/encoder"))
     asked = set()
 
     class Handler(BaseHTTPRequestHandler):

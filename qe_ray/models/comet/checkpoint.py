@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -54,12 +56,48 @@ class Checkpoint:
 def open_checkpoint(place: str | Repository) -> Checkpoint:
     """`place` is the path of a .ckpt file, or a folder or Hub repository in COMET's layout."""
     if not isinstance(place, str):
-        return _open(place, None)
+        trained = _training_checkpoint(place)
+        return open_checkpoint(str(trained)) if trained else _open(place, None)
     file = Path(place).expanduser().absolute()  # not resolved: the Hub's cache links to nameless blobs
     if not file.is_file():
         raise UserError(f"There is no model at {place}. Pass a Hub id, a model's folder or a .ckpt file.")
     above = Folder(file.parent.parent)
     return _open(above if above.has(HPARAMS) else Folder(file.parent), file)
+
+
+def _training_checkpoint(repo: Repository) -> Path | None:
+    """Lightning names the files of a training run after their epochs, not model.ckpt."""
+    if not isinstance(repo, Folder) or repo.has(CHECKPOINT):
+        return None
+    files = sorted([*repo.path.glob("checkpoints/*.ckpt"), *repo.path.glob("*.ckpt")])
+    if len(files) > 1:
+        names = ", ".join(file.name for file in files[:8])
+        raise UserError(
+            f"{repo.path} holds {len(files)} checkpoints, such as {names}. "
+            f"Name the one to use, as in --model {shlex.quote(str(files[-1]))}"
+        )
+    return files[0] if files else None
+
+
+def _encoder_repository(repo: Repository, described: str | None, stated: str) -> Repository:
+    """Where the tokenizer and config.json are, given `pretrained_model` in hparams.yaml and in the checkpoint.
+
+    A local folder comes first: people who work offline point hparams.yaml at one.
+    """
+    names = [name for name in (described, stated) if name and isinstance(name, str)]
+    folders = [Path(name).expanduser() for name in names]
+    if isinstance(repo, Folder):
+        folders = [repo.path / "encoder", *(place for folder in folders for place in (repo.path / folder, folder))]
+    for folder in folders:
+        if folder.is_dir():
+            return Folder(folder.absolute())
+    for name in reversed(names):
+        with contextlib.suppress(UserError):  # a path on the machine that trained the model
+            return repository(name)
+    raise UserError(
+        f"The model takes its tokenizer from {names[0]}, which is no folder here. Set pretrained_model in its "
+        f"{HPARAMS} to the encoder's Hub id, or to a folder with the encoder's config.json and tokenizer.json."
+    )
 
 
 def _open(repo: Repository, file: Path | None) -> Checkpoint:
@@ -90,10 +128,7 @@ def _open(repo: Repository, file: Path | None) -> Checkpoint:
     ):
         arguments["layer_transformation"] = "softmax"
 
-    if isinstance(repo, Folder) and (repo.path / "encoder").is_dir():
-        encoder: Repository = Folder(repo.path / "encoder")
-    else:
-        encoder = repository(arguments["pretrained_model"])
+    encoder = _encoder_repository(repo, described.get("pretrained_model"), arguments["pretrained_model"])
     files |= {f"encoder/{name}": encoder.get(name) for name in ("config.json", "tokenizer.json")}
     settings = Settings.from_comet(family, arguments, read_config(files["encoder/config.json"]))
     name = known_id or str(file or files[CHECKPOINT].parent.parent)
