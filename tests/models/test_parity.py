@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.stand_ins import build_with_comet, write_encoder
 from qe_ray.models.comet.unbabel_engine import quiet_lightning
@@ -55,14 +56,17 @@ def pairs(dev_rows):
 
 def columns(pairs, with_reference):
     sources, translations = map(list, zip(*pairs, strict=True))
-    return [sources, translations] + [translations[3:] + translations[:3]] * with_reference
+    if with_reference:
+        return [sources, translations, translations[3:] + translations[:3]]
+    return [sources, translations]
 
 
 def oracle(comet, folder, texts):
     samples = [dict(zip(("src", "mt", "ref"), row, strict=False)) for row in zip(*texts, strict=True)]
     with quiet_lightning():
         model = comet.load_from_checkpoint(folder / "checkpoints" / "model.ckpt")
-        return model.predict(samples, gpus=0, progress_bar=False)
+        loaders = int(torch.backends.mps.is_available())  # on Apple Silicon, `predict` fails without one
+        return model.predict(samples, gpus=0, progress_bar=False, num_workers=loaders)
 
 
 @pytest.mark.parametrize(
@@ -80,11 +84,13 @@ def test_xcomet_spans_match(comet, built, pairs, with_reference):
     # After a literal <pad>, unbabel-comet reads its labels off the wrong tokens, or fails.
     texts = columns([pair for pair in pairs if "<pad>" not in pair[1]], with_reference)
     expected = oracle(comet, built("xcomet"), texts)
-    found = Scorer(built("xcomet"), device="cpu").predict(*texts)
-    np.testing.assert_allclose(found.scores, expected.scores, rtol=0, atol=1e-5)
-    np.testing.assert_allclose(found.extras["mqm_score"], expected.metadata.mqm_scores, atol=1e-6)
-    assert len(set(found.extras["mqm_score"])) > 3
-    for text, ours, theirs in zip(texts[1], found.extras["error_spans"], expected.metadata.error_spans, strict=True):
+    prediction = Scorer(built("xcomet"), device="cpu").predict(*texts)
+    np.testing.assert_allclose(prediction.scores, expected.scores, rtol=0, atol=1e-5)
+    np.testing.assert_allclose(prediction.extras["mqm_score"], expected.metadata.mqm_scores, atol=1e-6)
+    assert len(set(prediction.extras["mqm_score"])) > 3
+    for text, ours, theirs in zip(
+        texts[1], prediction.extras["error_spans"], expected.metadata.error_spans, strict=True
+    ):
         for span, other in zip(ours, theirs, strict=True):
             assert span == other | {
                 "text": text[span["start"] : span["end"]],
@@ -93,7 +99,9 @@ def test_xcomet_spans_match(comet, built, pairs, with_reference):
 
 
 @pytest.mark.parametrize("variant", ["cometkiwi", "xcomet", "comet-da"])
-def test_comet_engine_agrees(built, pairs, variant):
+def test_comet_engine_agrees_even_on_apple_silicon(built, pairs, variant, monkeypatch):
+    built(variant)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     texts = columns([pair for pair in pairs if "<pad>" not in pair[1]], variant == "comet-da")
     fast, slow = (Scorer(built(variant), device="cpu", engine=name).predict(*texts) for name in ("fast", "comet"))
     np.testing.assert_allclose(slow.scores, fast.scores, rtol=0, atol=1e-5)
@@ -112,15 +120,15 @@ def test_batch_size_and_order_do_not_matter(built, pairs, variant):
 
 
 def test_truncation_is_reported(built):
-    found = Scorer(built("cometkiwi"), device="cpu").predict(*columns(HARD, False))
-    assert np.flatnonzero(found.truncated).tolist() == [4, 5, 6, 7, 11]
+    prediction = Scorer(built("cometkiwi"), device="cpu").predict(*columns(HARD, False))
+    assert np.flatnonzero(prediction.truncated).tolist() == [4, 5, 6, 7, 11]
 
 
 def test_mbr_utilities_match_all_pairs(comet, built, dev_rows):
     source, candidates = dev_rows[0]["src_text"], [row["tgt_text"] for row in dev_rows[:5]]
     texts = [[source] * 25, [mt for mt in candidates for _ in candidates], candidates * 5]
     engine = Scorer(built("comet-da"), device="cpu").engine
-    (found,) = engine.utilities([(source, candidates)])
-    np.testing.assert_allclose(found.ravel(), oracle(comet, built("comet-da"), texts).scores, rtol=0, atol=1e-5)
+    (matrix,) = engine.utilities([(source, candidates)])
+    np.testing.assert_allclose(matrix.ravel(), oracle(comet, built("comet-da"), texts).scores, rtol=0, atol=1e-5)
     once = engine.tokeniser.sides([source, *candidates]).values()
     assert engine.network.encoder.tokens_seen == sum(len(side.ids) for side in once)

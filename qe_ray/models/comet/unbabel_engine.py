@@ -7,6 +7,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +19,12 @@ from qe_ray.models.comet.spans import span
 from qe_ray.models.comet.tokens import CometTokeniser
 from qe_ray.models.protocol import Prediction, Rows
 
-_SAMPLE_KEYS = {"src_text": "src", "tgt_text": "mt", "ref_text": "ref"}
+SAMPLE_KEYS = {"src_text": "src", "tgt_text": "mt", "ref_text": "ref"}
 
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    """Lightning announces its devices and gives tips on every `predict`."""
+    """Lightning and transformers announce devices and give tips."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
@@ -34,10 +35,15 @@ def quiet_lightning() -> Iterator[None]:
 
 
 class CometEngine:
+    """Runs unbabel-comet's own steps, but not its `predict`.
+
+    That moves the model back to the host after every call, and on Apple Silicon it fails without loader processes.
+    """
+
     def __init__(self, checkpoint: Checkpoint, device: str, precision: str) -> None:
         """Builds COMET's class itself: its own loader unpickles freely and overlooks missing weights."""
         self.settings, self.tokeniser = checkpoint.settings, CometTokeniser(checkpoint)
-        self.gpus, self.batch_size = int(device == "cuda"), 16
+        self.device, self.batch_size = torch.device(device), 16
         with quiet_lightning():
             from comet.models import str2model
 
@@ -51,11 +57,12 @@ class CometEngine:
         with torch.no_grad():
             for name in parameters.keys() & weights.tensors.keys():
                 parameters[name].copy_(weights[name])
+        self.model.eval().to(self.device)
 
     def predict(self, texts: Rows) -> Prediction:
-        columns = {theirs: texts[ours] for ours, theirs in _SAMPLE_KEYS.items() if ours in texts}
+        columns = {theirs: texts[ours] for ours, theirs in SAMPLE_KEYS.items() if ours in texts}
         samples = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        output = self._run(samples)
+        outputs = self._run(samples)
         if self.settings.joint:
             rows = self.tokeniser.joint_rows(texts)
             truncated = [row.truncated for row in rows]
@@ -64,22 +71,38 @@ class CometEngine:
             sides = self.tokeniser.sides(text for sample in samples for text in sample.values())
             truncated = [any(sides[text].truncated for text in sample.values()) for sample in samples]
             tokens = sum(len(sides[text].ids) for sample in samples for text in sample.values())
-        prediction = Prediction(np.array(output["scores"], float), np.array(truncated), tokens)
+        prediction = Prediction(outputs["scores"], np.array(truncated), tokens)
         if self.settings.span_labels:
             prediction.extras["error_spans"] = [
-                [span(text, s["start"], s["end"], s["severity"], s["confidence"]) for s in found]
-                for text, found in zip(texts["tgt_text"], output["metadata"]["error_spans"], strict=True)
+                [span(text, s["start"], s["end"], s["severity"], s["confidence"]) for s in spans]
+                for text, spans in zip(texts["tgt_text"], outputs["error_spans"], strict=True)
             ]
         if self.settings.family == XCOMET:
-            prediction.extras["mqm_score"] = list(output["metadata"]["mqm_scores"])
+            prediction.extras["mqm_score"] = outputs["mqm_scores"]
         return prediction
 
-    def _run(self, samples: list[dict[str, str]]) -> dict:
-        while True:
+    def _run(self, samples: list[dict[str, str]]) -> dict[str, list[Any]]:
+        """The scores and each kind of metadata, in the samples' order. Rows of like length share a batch."""
+        order = np.argsort([sum(map(len, sample.values())) for sample in samples])
+        outputs: dict[str, list[Any]] = {}
+        done = 0
+        while done < len(order):
+            batch = [samples[index] for index in order[done : done + self.batch_size]]
             try:
-                with quiet_lightning():
-                    return self.model.predict(samples, self.batch_size, self.gpus, progress_bar=False, num_workers=0)
+                output = self._step(batch)
             except torch.OutOfMemoryError:
-                if self.batch_size == 1:
+                if len(batch) == 1:
                     raise
-                self.batch_size //= 2
+                self.batch_size = len(batch) // 2
+                continue
+            for name, values in {"scores": output["scores"], **output.get("metadata", {})}.items():
+                outputs.setdefault(name, []).extend(values.tolist() if torch.is_tensor(values) else values)
+            done += len(batch)
+        places = np.argsort(order)
+        return {name: [values[place] for place in places] for name, values in outputs.items()}
+
+    @torch.inference_mode()
+    def _step(self, samples: list[dict[str, str]]) -> Any:
+        with quiet_lightning():
+            batch = self.model.prepare_for_inference(samples)
+            return self.model.predict_step(self.model.transfer_batch_to_device(batch, self.device, 0))
