@@ -5,6 +5,8 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from qe_ray.errors import UserError
@@ -42,6 +44,50 @@ def local_device(requested: str) -> str:
             "Use --device cpu, or --address to run on a cluster that has one."
         )
     return "cpu"
+
+
+@contextmanager
+def loading_on(device: str, model_name: str, precision: str) -> Iterator[None]:
+    """Around the loading of a model: explains a GPU that torch cannot run on, or that is too small."""
+    if device != "cuda":
+        yield
+        return
+    import torch
+
+    try:
+        _require_working_gpu()
+        yield
+    except torch.OutOfMemoryError as error:
+        smaller = "--precision bf16, which halves the model, " if precision == "fp32" else ""
+        raise UserError(
+            f"{model_name} does not fit in the GPU's free memory in {precision}. `nvidia-smi` shows whether another "
+            f"process holds some of it. Otherwise use {smaller}a larger GPU, or --device cpu."
+        ) from error
+
+
+def _require_working_gpu() -> None:
+    """torch counts GPUs by asking the driver, so it also counts those that its build cannot use."""
+    import torch
+
+    try:
+        torch.ones(8, device="cuda").sum().item()
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        older_build = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu126"
+        if "no kernel image" in reason:
+            advice = f"This build has no kernels for it. For a GPU as old as the V100, run `{older_build}`"
+        elif "too old" in reason or "driver version is insufficient" in reason:
+            reason = "the NVIDIA driver is too old for this build"
+            advice = f"Update the driver, or install a build for an older one with `{older_build}`"
+        elif "out of memory" in reason:
+            advice = "Other processes hold all of its memory, and `nvidia-smi` names them. Choose a free GPU"
+        else:
+            advice = "Check with `nvidia-smi` that the GPU works, and that torch is a build for CUDA"
+        raise UserError(
+            f"torch {torch.__version__} cannot run on this machine's GPU ({reason}). {advice}, or use --device cpu."
+        ) from error
 
 
 def device_name(device: str) -> str:

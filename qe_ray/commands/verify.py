@@ -7,19 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qe_ray.console import say
-from qe_ray.devices import local_device
+from qe_ray.devices import local_device, release_memory
 from qe_ray.errors import MismatchError, UserError
 from qe_ray.formatting import text_table
-from qe_ray.models.comet import published
-from qe_ray.models.comet.model import CometModel, has_comet, require_comet
-from qe_ray.models.protocol import Rows
+from qe_ray.models.protocol import Rows, Wrapper
 from qe_ray.models.registry import ModelLike, open_model
+from qe_ray.models.verification import Verifiable
 from qe_ray.options import COMETKIWI_22, SAMPLE, VERIFIED_ROWS, ModelOptions, ReadOptions
 from qe_ray.tables.columns import Wanted
 from qe_ray.tables.inputs import Input, TableLike
 
-_LARGEST_FP32_DIFFERENCE = 1e-4
-_LARGEST_HALF_DRIFT = 0.05  # RMS, as a share of the scores' standard deviation
+_LARGEST_FP32_DIFFERENCE = 1e-4  # for scores up to 1; it grows with the largest score
+_LARGEST_DRIFT = {"fp16": 0.05, "bf16": 0.05, "int8": 0.08}  # RMS, as a share of the scores' standard deviation
+
+_Check = tuple[str, float, float]  # what was measured, its value and its limit
 
 
 def verify(
@@ -35,60 +36,76 @@ def verify(
     tgt_lang: str | None = None,
     encoding: str | None = None,
 ) -> pa.Table:
-    """Holds the fast engine to unbabel-comet in fp32, and COMETKiwi-22 to its published scores.
+    """Compares a model's scores with those of fp32, by unbabel-comet for a COMET model, and with any published ones.
 
     Returns the checks, or raises `MismatchError`.
     """
     if rows < 2:
         raise UserError("--rows must be at least 2.")
     checked = open_model(model, ModelOptions(device=local_device(device), precision=precision))
+    while isinstance(checked, Wrapper):
+        checked = checked.inner
     checked = checked.with_reference() if use_reference else checked
-    if not isinstance(checked, CometModel):
-        raise UserError(f"{checked.name} is no COMET model, so unbabel-comet has nothing to compare.")
-    is_kiwi = published.is_named_cometkiwi_22(checked.name)
-    if not is_kiwi:
-        require_comet("qe-ray verify")
+    if not isinstance(checked, Verifiable):
+        raise UserError(
+            f"verify has nothing to compare {checked.name} with. It checks the transformers that qe-ray runs."
+        )
+    yardstick = checked.yardstick()
+    published = None if use_reference else checked.published_scores()
+    if not yardstick and not (published and published.required):
+        raise UserError(
+            f"verify compares {checked.name} in a lower precision with itself in fp32. "
+            "Name that precision, as in --precision int8."
+        )
     texts = _sample(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang), checked.fields, rows)
 
     say(f"Scoring {len(texts['tgt_text'])} rows with {checked.signature} on {checked.device}")
-    engine, checks = checked.load(), []
-    ours = engine.predict(texts).scores
-    if "ref_text" not in checked.fields:
-        distance, limit = published.distance_from_published(engine), published.TOLERANCE[checked.precision]
-        if is_kiwi or distance <= limit:
-            checks.append(("largest difference from COMETKiwi-22's published scores", distance, limit))
+    engine = checked.load()
+    scores = engine.predict(texts).scores
+    checks: list[_Check] = []
+    if published:
+        distance, limit = published.distance(engine), published.tolerances[checked.precision]
+        if published.required or distance <= limit:
+            checks.append((f"largest difference from {published.model_name}'s published scores", distance, limit))
         else:
-            say("This model is not named COMETKiwi-22 and does not give its published scores")
+            say(f"This model is not named {published.model_name} and does not give its published scores")
     del engine  # one model in memory at a time
-    if has_comet():
-        say("Scoring them with unbabel-comet in fp32")
-        peer = CometModel(checked.checkpoint, ModelOptions("comet", checked.device, "fp32"))
-        theirs = peer.load().predict(texts).scores
-        if checked.precision == "fp32":
-            checks.append(
-                ("largest difference from unbabel-comet", np.abs(ours - theirs).max(), _LARGEST_FP32_DIFFERENCE)
-            )
-        else:
-            drift = np.sqrt(np.mean(np.square(ours - theirs))) / max(theirs.std(), 1e-9)
-            checks.append(("RMS difference from unbabel-comet, over the scores' σ", drift, _LARGEST_HALF_DRIFT))
+    release_memory()
+    if yardstick:
+        say(f"Scoring them with {yardstick.name} in fp32")
+        exact = yardstick.model.load().predict(texts).scores
+        checks.append(_comparison(scores, exact, checked.precision, f"{yardstick.name} in fp32"))
     else:
-        say('Not compared with unbabel-comet, which is not installed (pip install ".[comet]")')
+        say("Only the published scores were checked, since no other implementation of the model is installed")
 
     result = pa.Table.from_pylist(
         [
-            {"check": name, "found": float(found), "limit": limit, "passed": bool(found <= limit)}
-            for name, found, limit in checks
+            {"check": name, "found": float(value), "limit": limit, "passed": bool(value <= limit)}
+            for name, value, limit in checks
         ]
     )
     if not pc.all(result["passed"]).as_py():
-        way_out = "--engine comet" if checked.precision == "fp32" else "--precision fp32"
-        raise MismatchError(f"{checks_table(result)}\nThe scores do not match. Use {way_out} for this model.")
+        if checked.precision != "fp32":
+            advice = "Use --precision fp32 for this model."
+        elif yardstick and not result["passed"][-1].as_py():
+            advice = f"Use --engine {yardstick.model.engine_name} for this model."
+        else:
+            advice = "Its files may not be the released ones: download the model again."
+        raise MismatchError(f"{checks_table(result)}\nThe scores do not match. {advice}")
     return result
+
+
+def _comparison(scores: np.ndarray, exact: np.ndarray, precision: str, yardstick: str) -> _Check:
+    if precision == "fp32":
+        limit = _LARGEST_FP32_DIFFERENCE * max(1.0, float(np.abs(exact).max()))
+        return f"largest difference from {yardstick}", np.abs(scores - exact).max(), limit
+    drift = np.sqrt(np.mean(np.square(scores - exact))) / max(exact.std(), 1e-9)
+    return f"RMS difference from {yardstick}, over the scores' σ", drift, _LARGEST_DRIFT[precision]
 
 
 def checks_table(checks: pa.Table) -> str:
     rows = [
-        [c["check"], f"{c['found']:.2g}", f"{c['limit']:g}", "ok" if c["passed"] else "MISMATCH"]
+        [c["check"], f"{c['found']:.2g}", f"{c['limit']:.2g}", "ok" if c["passed"] else "MISMATCH"]
         for c in checks.to_pylist()
     ]
     return text_table(["check", "found", "limit", "result"], rows)

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from qe_ray.devices import loading_on
 from qe_ray.errors import UserError
 from qe_ray.models.files import cache_folder
 from qe_ray.models.protocol import Model
+from qe_ray.models.verification import PublishedScores, Yardstick
 from qe_ray.options import ModelOptions
 
 if TYPE_CHECKING:
@@ -51,11 +53,17 @@ class PackedModel(Model):
             speed = _GPU_FULL_SPEED if self.precision == "fp32" else _GPU_HALF_SPEED
         self.bytes_per_second = _BYTES_PER_TOKEN / (flops_per_token / speed + _TOKENISER_SECONDS)
 
+    def yardstick(self) -> Yardstick | None:
+        return None if self.precision == "fp32" else Yardstick("qe-ray", self._changed(precision="fp32"))
+
+    def published_scores(self) -> PublishedScores | None:
+        return None
+
     def load_both(self, tokeniser: Callable[[], A], network: Callable[[Kernels], B]) -> tuple[A, B]:
         """Reads the tokenizer in a thread while the weights are loaded."""
         from qe_ray.engine.kernels import Kernels
 
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool, loading_on(self.device, self.name, self.precision):
             reading = pool.submit(tokeniser)
             kernels = Kernels(self.device, self.precision)
             loaded = network(kernels)

@@ -6,6 +6,7 @@ import importlib.util
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from qe_ray.devices import loading_on
 from qe_ray.errors import UserError
 from qe_ray.models.comet.checkpoint import Checkpoint, open_checkpoint
 from qe_ray.models.comet.settings import REGRESSION, XCOMET
@@ -14,6 +15,7 @@ from qe_ray.models.comet.tokens import CometTokeniser
 from qe_ray.models.files import Repository
 from qe_ray.models.packed import PackedModel
 from qe_ray.models.protocol import Engine, UtilityEngine
+from qe_ray.models.verification import PublishedScores, Yardstick
 from qe_ray.options import ModelOptions
 from qe_ray.tables.languages import XLM_R_LANGUAGES
 
@@ -58,12 +60,26 @@ class CometModel(PackedModel):
         if self.engine_name == "comet":
             from qe_ray.models.comet.unbabel_engine import CometEngine
 
-            return CometEngine(self.checkpoint, self.device, self.precision)
+            with loading_on(self.device, self.name, self.precision):
+                return CometEngine(self.checkpoint, self.device, self.precision)
         parts = self._load_parts()
         from qe_ray.models.comet.joint_engine import JointEngine
         from qe_ray.models.embedding import EmbeddingEngine
 
         return JointEngine(*parts) if self.checkpoint.settings.joint else EmbeddingEngine(*parts)
+
+    def yardstick(self) -> Yardstick | None:
+        if has_comet():
+            return Yardstick("unbabel-comet", CometModel(self.checkpoint, ModelOptions("comet", self.device, "fp32")))
+        published = self.published_scores()
+        if self.precision == "fp32" and not (published and published.required):
+            require_comet("qe-ray verify")
+        return super().yardstick()
+
+    def published_scores(self) -> PublishedScores | None:
+        from qe_ray.models.comet.published import cometkiwi_22_scores
+
+        return cometkiwi_22_scores(self)
 
     def _load_parts(self) -> tuple[CometTokeniser, Network]:
         from qe_ray.models.comet.network import Network

@@ -24,11 +24,15 @@ _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
 
 
 class Encoded(NamedTuple):
+    """What the heads need of a batch."""
+
     sentences: Tensor  # (sequences, hidden)
     span_probabilities: Tensor | None  # (tokens, labels)
 
 
 class Network:
+    """A COMET model's layers on one device."""
+
     def __init__(self, settings: Settings, weights: Weights, kernels: Kernels, batch_tokens: int | None) -> None:
         def affine(name: str) -> tuple[Tensor, ...]:
             stored = (weights[f"{name}.{part}"] for part in ("weight", "bias"))

@@ -54,6 +54,8 @@ COMET_DEFAULTS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Settings:
+    """A checkpoint's settings, with unbabel-comet's defaults filled in. They are part of its identity."""
+
     family: str
     encoder: EncoderSettings
     side_limit: int  # tokens of one text, with its special tokens
