@@ -27,7 +27,14 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "comet-qe": (REFERENCELESS, {"layer_norm": True}),
     "comet-da": (REGRESSION, {"layer_norm": False, "layer_transformation": "sparsemax"}),
 }
-SIZES = {"tiny": (3, 32, 4), "small": (4, 256, 4), "base": (12, 768, 12), "large": (24, 1024, 16)}
+# Layers, width and heads.
+SIZES = {
+    "tiny": (3, 32, 4),
+    "narrow": (3, 128, 2),
+    "small": (4, 256, 4),
+    "base": (12, 768, 12),
+    "large": (24, 1024, 16),
+}
 
 
 def write_encoder(folder: Path, size: str, tokenizer: Path | None = None) -> Path:

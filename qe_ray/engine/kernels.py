@@ -41,7 +41,7 @@ class Kernels:
         return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
 
     def linear(self, weights: Sequence[Tensor], biases: Sequence[Tensor] | None = None, gelu: bool = False) -> Linear:
-        """One product for the stacked layers, then the exact GELU if asked. It takes rows that went through `pad`."""
+        """One product for the stacked layers, then GELU if asked. It takes rows that went through `pad`."""
         if self.precision == "int8":
             self.int8_layers.append(Int8Linear(weights, biases, gelu))
             return self.int8_layers[-1]

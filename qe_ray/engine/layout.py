@@ -10,6 +10,8 @@ Shapes = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class EncoderSettings:
+    """What an encoder's config.json says. Its fields are part of a model's identity."""
+
     kind: str
     layers: int
     hidden: int
@@ -49,6 +51,8 @@ class EncoderSettings:
 
 
 class BlockNames(NamedTuple):
+    """The names under which a checkpoint stores one block's layers."""
+
     qkv: tuple[str, ...]
     attention_out: str
     attention_norm: str

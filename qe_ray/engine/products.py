@@ -43,6 +43,13 @@ def plain_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
     return lambda x: functional.linear(x, weight, bias)
 
 
+def gelu_inside_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
+    """On a GPU this saves a pass over the widest activations. Its GELU is tanh's approximation, within 5e-4."""
+    if gelu and bias is not None:
+        return lambda x: torch._addmm_activation(bias, x, weight.T, use_gelu=True)
+    return plain_product(weight, bias, gelu)
+
+
 def onednn_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
     fused: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
@@ -69,6 +76,8 @@ def fastest_product(device: torch.device, dtype: torch.dtype, may_tile: bool = T
         if may_tile and has_avx2_only() and dtype == torch.float32:
             candidates.append(tiled_product)
         candidates.append(onednn_product)
+    elif device.type == "cuda" and dtype != torch.float32:
+        candidates.append(gelu_inside_product)
     return next((product for product in candidates if _works(product, device, dtype)), plain_product)
 
 

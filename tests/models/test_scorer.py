@@ -10,10 +10,8 @@ import pytest
 import torch
 
 import qe_ray
-from benchmarks.stand_ins import build_plain
 from qe_ray import Scorer, UserError, devices
-from qe_ray.engine import kernels, products
-from qe_ray.engine.packing import Batch
+from qe_ray.engine.packing import Batcher
 
 
 @pytest.fixture(scope="module")
@@ -32,38 +30,6 @@ def test_half_precision_stays_close(model, texts, exact, precision):
     assert 0 < drift < 0.05 * exact.std()
 
 
-@pytest.mark.parametrize(("onednn", "avx2"), [(False, False), (True, False), (True, True)])
-def test_every_cpu_kernel_agrees(model, texts, exact, monkeypatch, onednn, avx2):
-    if onednn and not products.has_onednn():
-        pytest.skip("this processor has no oneDNN")
-    monkeypatch.setattr(products, "has_onednn", lambda: onednn)
-    monkeypatch.setattr(products, "has_avx2_only", lambda: avx2)
-    np.testing.assert_allclose(Scorer(model, device="cpu").score(*texts), exact, rtol=0, atol=1e-5)
-
-
-@pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_true_half_tensors_as_on_a_gpu(model, texts, exact, monkeypatch, precision):
-    monkeypatch.setattr(products, "has_onednn", lambda: False)
-    monkeypatch.setattr(kernels, "cpu_multiplies", lambda dtype: True)
-    found = Scorer(model, device="cpu", precision=precision).score(*texts)
-    assert 0 < np.sqrt(np.mean((found - exact) ** 2)) < 0.1 * exact.std()
-
-
-@pytest.mark.parametrize("family", ["cometkiwi", "xcomet", "comet-qe"])
-def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, tmp_path, family):
-    """torch's meta device refuses a host tensor, and any read of a value."""
-    from qe_ray.models.comet.network import Network
-
-    checkpoint = Scorer(build_plain(tmp_path, small_encoder, family)).inner.checkpoint
-    on_meta = kernels.Kernels("cpu", "fp16")
-    on_meta.device, on_meta.product_dtype, on_meta.attend = torch.device("meta"), torch.half, kernels.attend_flash
-    on_meta.onednn = on_meta.tiled = False
-    network = Network(checkpoint.settings, checkpoint.weights(), on_meta, 100)
-    network.encoder.words = network.encoder.words.to("meta")
-    encoded = network.encode(Batch.pack([[0, 5, 6, 2], [0, 2]], on_meta.device, 1))
-    assert (encoded.sentences.shape, encoded.sentences.dtype) == ((2, 32), torch.float32)
-
-
 @pytest.mark.skipif(not devices.gpu_count(), reason="needs a GPU")
 @pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("fp16", 0.03), ("bf16", 0.1)])
 def test_gpu_agrees_with_cpu(model, texts, exact, precision, share):
@@ -71,18 +37,16 @@ def test_gpu_agrees_with_cpu(model, texts, exact, precision, share):
     assert np.sqrt(np.mean((found - exact) ** 2)) < share * exact.std()
 
 
-def test_out_of_memory_halves_the_batch(model, texts, exact, monkeypatch):
-    scorer = Scorer(model, device="cpu")
-    encode = scorer.engine.network.encode
-
+def test_out_of_memory_halves_the_batch():
     def cramped(batch):
-        if len(batch.ids) > 600:
+        if len(batch.ids) > 60:
             raise torch.OutOfMemoryError
-        return encode(batch)
+        return batch.firsts(batch.ids).tolist()
 
-    monkeypatch.setattr(scorer.engine.network, "encode", cramped)
-    np.testing.assert_allclose(scorer.score(*texts), exact, rtol=0, atol=1e-5)
-    assert scorer.engine.network.encoder.batch_tokens <= 600
+    batcher = Batcher(torch.device("cpu"), 500, pad_id=None)
+    results = batcher.map([[number] * (1 + number) for number in range(40)], cramped)
+    assert all(indices == firsts for indices, firsts in results)
+    assert sorted(index for indices, _ in results for index in indices) == list(range(40))
 
 
 def test_many_rows_keep_their_order(model, texts):

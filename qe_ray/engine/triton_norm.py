@@ -1,0 +1,47 @@
+"""A residual sum, a layer norm and a cast in one GPU kernel. Triton comes with torch's CUDA builds for Linux."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+
+def add_and_norm(
+    residual: Tensor, update: Tensor, weight: Tensor, bias: Tensor, eps: float, pre_norm: bool, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """See `norms.add_and_norm`."""
+    rows, width = residual.shape
+    hidden = torch.empty_like(residual)
+    operand = torch.empty_like(residual, dtype=dtype) if pre_norm or dtype != torch.float32 else hidden
+    block = triton.next_power_of_2(width)
+    tensors = (residual.contiguous(), update.contiguous(), weight, bias, hidden, operand)
+    kernel[(rows,)](*tensors, eps, width, block, pre_norm, num_warps=min(max(block // 256, 1), 8))
+    return hidden, operand
+
+
+@triton.jit
+def kernel(  # type: ignore[no-untyped-def]  # Triton gives annotations a meaning of its own
+    residual,
+    update,
+    weight,
+    bias,
+    hidden,
+    operand,
+    eps,
+    width: tl.constexpr,
+    block: tl.constexpr,
+    pre_norm: tl.constexpr,
+):
+    """One row, which stays in registers."""
+    columns = tl.arange(0, block)
+    inside = columns < width
+    places = tl.program_id(0).to(tl.int64) * width + columns
+    total = tl.load(residual + places, inside, 0.0) + tl.load(update + places, inside, 0.0).to(tl.float32)
+    centred = tl.where(inside, total - tl.sum(total, 0) / width, 0.0)
+    scale = 1.0 / tl.sqrt(tl.sum(centred * centred, 0) / width + eps)
+    normed = centred * scale * tl.load(weight + columns, inside) + tl.load(bias + columns, inside)
+    tl.store(operand + places, normed.to(operand.dtype.element_ty), inside)
+    if pre_norm:
+        tl.store(hidden + places, total, inside)
+    else:
+        tl.store(hidden + places, normed, inside)

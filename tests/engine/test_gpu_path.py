@@ -1,0 +1,90 @@
+"""What can be known of the GPU's path without a GPU."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from benchmarks.stand_ins import build_plain
+from benchmarks.traffic import bytes_per_token, meta_kernels
+from qe_ray import UserError, devices
+from qe_ray.engine.packing import Batch
+from qe_ray.models.comet.network import Network
+from qe_ray.models.registry import open_model
+from qe_ray.options import ModelOptions
+
+needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
+
+INTERPRETED = """
+import itertools, torch
+from qe_ray.engine import norms, triton_norm
+from qe_ray.engine.trial import random_values
+
+for dtype, width, pre_norm in itertools.product((torch.float32, torch.float16), (384, 1024), (False, True)):
+    (residual, update), (weight, bias) = random_values(2, 5, width), random_values(2, width)
+    arguments = (residual + 3, update.to(dtype), weight, bias, 1e-5, pre_norm, dtype)
+    torch.testing.assert_close(triton_norm.add_and_norm(*arguments), norms.add_and_norm(*arguments))
+"""
+
+
+@needs_triton
+def test_triton_norm_agrees_in_the_interpreter():
+    subprocess.run([sys.executable, "-c", INTERPRETED], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
+
+
+@needs_triton
+@pytest.mark.parametrize(("capability", "half", "pre_norm"), [(80, "fp16", False), (90, "bf16", True)])
+def test_triton_norm_compiles(capability, half, pre_norm):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    from qe_ray.engine.triton_norm import kernel
+
+    constants = {"width": 2560, "block": 4096, "pre_norm": pre_norm}
+    types = ["*fp32", f"*{half}", "*fp32", "*fp32", "*fp32", f"*{half}", "fp32"] + ["constexpr"] * len(constants)
+    source = triton.compiler.ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants)
+    compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32))
+    assert f".target sm_{capability}" in compiled.asm["ptx"]
+    assert compiled.asm["cubin"]
+
+
+@pytest.mark.parametrize("family", ["cometkiwi", "xcomet", "comet-qe"])
+def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, tmp_path, family):
+    """torch's meta device refuses a host tensor, and any read of a value."""
+    checkpoint = open_model(build_plain(tmp_path, small_encoder, family), ModelOptions()).checkpoint
+    network = Network(checkpoint.settings, checkpoint.weights(), meta_kernels(fused=False), 100)
+    encoded = network.encode(Batch.pack([[0, 5, 6, 2], [0, 2]], torch.device("meta"), 1))
+    assert (encoded.sentences.shape, encoded.sentences.dtype) == ((2, 32), torch.float32)
+
+
+def test_fusing_halves_the_traffic_between_products():
+    assert bytes_per_token(fused=True) < 0.8e6 < 1.4e6 < bytes_per_token(fused=False)
+
+
+# The first lines of torch's own messages: c10/cuda/CUDAFunctions.cpp, and the CUDA runtime's error strings.
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        (RuntimeError("The NVIDIA driver on your system is too old (found version 12020)."), "Update the driver"),
+        (RuntimeError("CUDA error: no kernel image is available for execution on the device\nFor"), "V100.*cu126"),
+        (RuntimeError("CUDA error: out of memory"), "Choose a free GPU"),
+        (AssertionError("Torch not compiled with CUDA enabled"), "a build for CUDA"),
+        (torch.OutOfMemoryError("CUDA out of memory."), "does not fit .* --precision bf16"),
+    ],
+)
+def test_a_gpu_that_cannot_run_the_model_is_explained(model, monkeypatch, error, advice):
+    def fail():
+        raise error
+
+    monkeypatch.setattr(torch.cuda, "_lazy_init", fail)
+    with pytest.raises(UserError, match=f"{advice}.*--device cpu"):
+        open_model(model, ModelOptions(device="cuda", precision="fp32")).load()
+
+
+def test_a_model_too_large_in_half_precision_is_not_told_to_halve(monkeypatch):
+    monkeypatch.setattr(torch, "ones", lambda size, device: torch.zeros(size))  # a GPU that works
+    with pytest.raises(UserError, match="Otherwise use a larger GPU"), devices.loading_on("cuda", "xCOMET", "fp16"):
+        raise torch.OutOfMemoryError

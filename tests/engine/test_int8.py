@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from benchmarks.stand_ins import build_plain
+from qe_ray import Scorer, UserError
+from qe_ray.engine.int8 import products, rounding
+from qe_ray.engine.int8.calibration import calibrate
+from qe_ray.engine.int8.compensation import round_with_compensation
+from qe_ray.engine.kernels import Kernels
+from qe_ray.engine.packing import Batch
+from qe_ray.engine.trial import random_values
+from qe_ray.models.registry import open_model
+from qe_ray.options import OPEN_MODEL, ModelOptions
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "qe-ray" / "int8"
+
+
+def int8(model, **options):
+    return Scorer(model, device="cpu", precision="int8", **options)
+
+
+def relative_error(result, exact):
+    return float(np.sqrt(((result - exact) ** 2).mean() / ((exact - exact.mean(0)) ** 2).mean()))
+
+
+@pytest.mark.parametrize("width", [48, 768, 4096])
+def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width):
+    hadamard = torch.ones(1, 1)
+    while width % (2 * len(hadamard)) == 0:
+        hadamard = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), hadamard)
+    centres, factors, nearer = 5 * random_values(2, width), random_values(width), torch.arange(11) % 2
+    deviations = random_values(11, width)
+    deviations[3] = 0
+    assert rounding.fastest_rounding(width) is rounding.round_natively
+    codes, steps, chosen = rounding.round_natively(deviations + centres[nearer], centres, factors)
+    expected = ((deviations * factors).view(-1, len(hadamard)) @ hadamard).view(11, width)
+    assert chosen.tolist() == nearer.tolist()
+    assert (((codes - 128.0) * steps[:, None] - expected).abs() <= 0.501 * steps[:, None]).all()
+
+
+@pytest.mark.parametrize("product", [products.native_product, products.onednn_product, products.float_product])
+@pytest.mark.parametrize("rows", [1, 7, 200])
+def test_products_are_exact_on_the_whole_range(product, rows):
+    if product is not products.float_product and not torch.cpu.get_capabilities().get("avx512_vnni"):
+        pytest.skip("this processor has no AVX-512 VNNI")
+    generator = torch.Generator().manual_seed(rows)
+    codes = torch.randint(1, 256, (rows, 144), generator=generator, dtype=torch.uint8)
+    matrix = torch.randint(-127, 128, (192, 144), generator=generator, dtype=torch.int8)
+    x = rounding.Rounded(codes, random_values(rows).abs() / 200, torch.arange(rows, dtype=torch.int32) % 2)
+    weights = products.to_panels(matrix, random_values(192).abs() / 200, random_values(2, 192))
+    sums = ((codes.long() - 128) @ matrix.long().T).double()
+    expected = sums * weights.steps * x.steps[:, None] + weights.biases[x.centres.long()]
+    torch.testing.assert_close(product(weights, False)(x).double(), expected, rtol=1e-6, atol=1e-6)
+    torch.testing.assert_close(product(weights, True)(x).double(), functional.gelu(expected), rtol=1e-6, atol=2e-4)
+
+
+def test_compensation_beats_rounding_to_the_nearest_on_unseen_correlated_inputs():
+    inputs = random_values(600, 8) @ random_values(8, 64) + 0.3 * random_values(600, 64)
+    weight, unseen = 30 * random_values(40, 64).clamp(-4, 4), inputs[300:]
+    compensated = round_with_compensation(weight, inputs[:300])
+    assert (unseen @ (compensated - weight).T).norm() < 0.7 * (unseen @ (weight.round() - weight).T).norm()
+
+
+def test_a_layer_without_bias_survives_huge_and_constant_channels(tmp_path):
+    """Rounding such rows as they are leaves ordinary channels under one step, and an error of about 100%."""
+    rows, weight = random_values(600, 256), random_values(64, 256)
+    rows[:, 3], rows[:, 7], rows[:, 9], weight[:, 3] = 300 * rows[:, 3], 500, 0, weight[:, 3] / 300
+    kernels = Kernels("cpu", "int8")
+    layer = kernels.linear([weight])
+    with pytest.raises(RuntimeError, match="not been calibrated"):
+        layer(rows)
+    calibrate(kernels, Batch.pack([[0] * 30] * 10, kernels.device, None), lambda: layer(rows[:300]), "", tmp_path)
+    assert relative_error(layer(rows[300:]).numpy(), (rows[300:] @ weight.T).numpy()) < 0.02
+
+
+@pytest.mark.parametrize("family", ["cometkiwi", "cometkiwi-xl", "comet-da"])
+def test_each_family_stays_close_under_a_signature_of_its_own(wide_encoder, tmp_path, texts, family):
+    folder = build_plain(tmp_path, wide_encoder, family)
+    columns = [*texts, texts[1][::-1]] if family == "comet-da" else texts
+    rounded, exact = int8(folder), Scorer(folder, device="cpu")
+    assert 0 < relative_error(rounded.score(*columns), exact.score(*columns)) < 0.08
+    assert rounded.signature != exact.signature
+
+
+def test_real_weights_stay_close(texts):
+    assert relative_error(int8(OPEN_MODEL).score(*texts), Scorer(OPEN_MODEL, device="cpu").score(*texts)) < 0.04
+
+
+def test_a_score_does_not_depend_on_the_other_rows(wide_model, texts):
+    together = int8(wide_model).score(*texts)
+    alone = int8(wide_model, batch_tokens=1).score(texts[0][::-7], texts[1][::-7])
+    np.testing.assert_allclose(alone, together[::-7], rtol=0, atol=1e-5)
+
+
+def test_the_cache_is_reused_and_mended(wide_model, texts, cache):
+    expected = int8(wide_model).score(*texts)
+    (file,) = (path for path in cache.iterdir() if not path.suffix)
+    whole, written = file.read_bytes(), file.stat().st_mtime_ns
+    np.testing.assert_array_equal(int8(wide_model).score(*texts), expected)
+    assert file.stat().st_mtime_ns == written
+    for damaged in (b"", whole[:9000], whole[:9000] + bytes([whole[9000] ^ 64]) + whole[9001:]):
+        file.unlink()
+        file.write_bytes(damaged)
+        np.testing.assert_array_equal(int8(wide_model).score(*texts), expected)
+        assert file.read_bytes() == whole
+
+
+def test_other_weights_do_not_share_the_cache(wide_model, wide_encoder, tmp_path, texts):
+    int8(wide_model)
+    other = build_plain(tmp_path / "other", wide_encoder, seed=1)
+    assert relative_error(int8(other).score(*texts), Scorer(other, device="cpu").score(*texts)) < 0.08
+
+
+def test_a_cache_that_cannot_be_written_changes_nothing(wide_model, texts, tmp_path, monkeypatch):
+    expected = int8(wide_model).score(*texts)
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file" / "cache"))
+    np.testing.assert_array_equal(int8(wide_model).score(*texts), expected)
+
+
+def test_int8_is_refused_on_a_gpu(wide_model):
+    with pytest.raises(UserError, match="--device cpu"):
+        open_model(wide_model, ModelOptions(device="cuda", precision="int8"))

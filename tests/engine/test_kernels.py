@@ -1,0 +1,109 @@
+"""Each fast kernel against torch's own operators in fp64, and the fall back to plain torch."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from qe_ray import Scorer
+from qe_ray.engine import attention, norms
+from qe_ray.engine.packing import Batch
+from qe_ray.engine.trial import agrees, random_values
+
+CPU = torch.device("cpu")
+LENGTHS = [130, 48, 33, 17, 16, 15, 9, 9, 8, 2, 1]  # on both sides of the kernels' tiles
+
+
+def assert_close(result, expected, dtype):
+    torch.testing.assert_close(result.double(), expected, rtol=torch.finfo(dtype).eps, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "with_bias"), [(torch.float32, 64, False), (torch.bfloat16, 32, False), (torch.float32, 80, True)]
+)
+def test_native_attention(native, dtype, size, with_bias):
+    batch = Batch.pack([[0] * length for length in LENGTHS], CPU, pad_id=None)
+    qkv = random_values(len(batch.ids), 3, 3, size, dtype=dtype) * 2
+    reach = batch.longest + attention.BIAS_MARGIN
+    bias = 10 * random_values(3, 2 * reach + 1) if with_bias else None
+    expected = []
+    for sequence in qkv.double().split(LENGTHS):
+        query, key, value = sequence.permute(1, 2, 0, 3)
+        logits = query @ key.mT / size**0.5
+        if with_bias:
+            logits += torch.stack([bias[:, reach - at : reach - at + len(sequence)] for at in range(len(sequence))], 1)
+        expected.append((logits.softmax(2) @ value).transpose(0, 1).flatten(1))
+    attend = attention.fastest_attention(CPU, dtype, size, with_bias)
+    assert attend is attention.attend_natively
+    assert_close(attend(qkv, batch, bias), torch.cat(expected), dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "pre_norm"), [(torch.float32, False), (torch.bfloat16, False), (torch.float16, True)]
+)
+def test_native_norm(native, dtype, pre_norm):
+    residual, update = random_values(21, 80) + 20, random_values(21, 80, dtype=dtype).flip(0)
+    weight, bias = random_values(2, 80)
+    total = residual.double() + update.double()
+    normed = functional.layer_norm(total, [80], weight.double(), bias.double(), 1e-5)
+    fused = norms.fastest_norm(CPU, dtype, 80, 1e-5, pre_norm)
+    assert fused is not norms.add_and_norm
+    hidden, operand = fused(residual, update, weight, bias, 1e-5, pre_norm, dtype)
+    assert (hidden.dtype, operand.dtype) == (torch.float32, dtype)
+    assert_close(hidden, total if pre_norm else normed, torch.float32)
+    assert_close(operand, normed, dtype)
+
+
+def test_memory_is_used_again_only_when_its_last_view_is_gone():
+    from qe_ray.engine.native.memory import empty
+
+    view = empty(300, 7)[0]
+    address, other = view.data_ptr(), empty(300, 7)
+    assert other.data_ptr() != address
+    del view
+    assert empty(300, 7).data_ptr() == address
+
+
+@pytest.mark.parametrize("attempt", [lambda: 1 / 0, lambda: torch.zeros(3), lambda: torch.full([3], torch.nan)])
+def test_a_kernel_that_fails_or_is_wrong_is_not_used(attempt):
+    assert agrees("right", lambda: torch.ones(3), torch.ones(3), 0.1)
+    assert not agrees("wrong", attempt, torch.ones(3), 0.1)
+
+
+PROGRAM = """
+import json, sys, torch, qe_ray
+{sabotage}
+model, *texts = json.load(sys.stdin)
+print(json.dumps([qe_ray.Scorer(model, device="cpu", precision=p).score(*texts).tolist() for p in ("fp32", "int8")]))
+"""
+NO_PRIVATE_OPERATORS = """
+torch.ops.mkldnn._linear_pointwise = torch.ops.mkldnn._convolution_pointwise = torch.ops.onednn.qlinear_pointwise = None
+sys.modules["llvmlite"] = None
+"""
+
+
+@pytest.mark.parametrize(
+    ("variables", "sabotage"),
+    [
+        pytest.param({"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}, "", id="AVX2 without VNNI"),
+        pytest.param({}, NO_PRIVATE_OPERATORS, id="plain torch"),
+    ],
+)
+def test_other_machines_get_right_scores(native, wide_model, texts, tmp_path, variables, sabotage):
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM.format(sabotage=sabotage)],
+        input=json.dumps([str(wide_model), *texts]),
+        env=os.environ | variables | {"XDG_CACHE_HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "int8 is computed in fp32" in done.stderr
+    (fp32, int8), exact = json.loads(done.stdout), Scorer(wide_model, device="cpu").score(*texts)
+    np.testing.assert_allclose(fp32, exact, rtol=0, atol=1e-5)
+    assert 0 < np.sqrt(np.mean((int8 - exact) ** 2)) < 0.08 * exact.std()
