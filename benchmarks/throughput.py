@@ -1,118 +1,129 @@
-"""Pairs and tokens a second on one device, beside unbabel-comet and the matrix-product ceiling.
+"""Pairs and tokens a second on one device, beside other tools and the rate of a bare matrix product.
 
-Each contender holds its model in a process of its own, and they take turns on the same distinct
-pairs. Needs neither a network (pass --tokenizer), Ray nor Polars, and for JSONL data no Arrow.
+Each contender holds its model in a process of its own, and they take turns on the same distinct pairs. Peers that
+are not installed are left out. Needs neither a network (pass --tokenizer), Ray nor Polars, and for JSONL no Arrow.
 """
 
 from __future__ import annotations
 
 import json
+import math
 import multiprocessing
 import statistics
 import tempfile
 import time
+from argparse import Namespace
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import reporting
-from benchmarks.timing import peak_gigabytes
+from benchmarks import peers, reporting
+from benchmarks.timing import in_turns, peak_gigabytes
+from qe_ray import Scorer
 from qe_ray.devices import device_name, local_device
-from qe_ray.models.comet.checkpoint import CHECKPOINT, Checkpoint
-from qe_ray.models.comet.tokens import Tokeniser
-from qe_ray.models.protocol import Texts
-from qe_ray.models.recipe import Recipe, has_comet
+from qe_ray.models.protocol import Rows
+from qe_ray.models.registry import open_model
+from qe_ray.options import PRECISIONS, ModelOptions
+
+OURS = "qe-ray"
+_SHIPPED_BATCH = {"unbabel-comet": 16, "sentence-transformers": 32}
+_GPU_SECONDS = 20  # that a peer's sample must last, or starting its loader processes would count against it
 
 _held: dict[str, Any] = {}  # in a contender's process
 
 
-def load_ours(recipe: Recipe) -> float:
-    """Gives the share of the layers that run: sparsemax can leave the top ones without weight."""
-    engine = recipe.load()
-    _held["score"] = lambda texts, _batch_size: engine.predict(texts).scores
-    return engine.network.depth / recipe.checkpoint.settings.encoder.layers
+class Turn(NamedTuple):
+    tool: str
+    precision: str
+    batch: int | None = None
 
 
-def load_peer(recipe: Recipe) -> None:
-    from qe_ray.engine.kernels import DTYPES
-    from qe_ray.models.comet.unbabel_engine import quiet_lightning
-
-    with quiet_lightning():
-        from comet import load_from_checkpoint
-
-        model = load_from_checkpoint(recipe.checkpoint.files[CHECKPOINT]).to(DTYPES[recipe.precision])
-
-    def score(texts: Texts, batch_size: int) -> np.ndarray:
-        columns = {key: column for key, column in zip(("src", "mt", "ref"), texts, strict=True) if column}
-        samples = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        with quiet_lightning():
-            output = model.predict(samples, batch_size, gpus=int(recipe.device == "cuda"), progress_bar=False)
-        return np.array(output.scores)
-
-    _held["score"] = score
+def load(turn: Turn, args: Namespace) -> float:
+    """Gives the seconds that it took, imports included."""
+    start = time.perf_counter()
+    if turn.tool == OURS:
+        scorer = Scorer(args.model, device=args.device, precision=turn.precision, batch_tokens=args.batch_tokens)
+        _held["scorer"], _held["score"] = scorer, lambda rows, _batch: scorer.score(*rows.values())
+    else:
+        model = open_model(args.model, ModelOptions(device=args.device))
+        _held["score"] = peers.load(turn.tool, model, turn.precision, args.exports)
+    return time.perf_counter() - start
 
 
-def timed(texts: Texts, batch_size: int | None) -> tuple[float, np.ndarray, dict[str, float]]:
+def timed(rows: Rows, batch: int | None) -> tuple[float, np.ndarray, dict[str, float]]:
     import torch
 
     start = time.perf_counter()
-    scores = _held["score"](texts, batch_size)
+    scores = _held["score"](rows, batch)
     seconds = time.perf_counter() - start
     on_gpu = {"GPU GB": torch.cuda.max_memory_allocated() / 1e9} if torch.cuda.is_initialized() else {}
     return seconds, scores, {"host GB": peak_gigabytes()} | on_gpu
 
 
-def ceiling(recipe: Recipe) -> tuple[float, str]:
-    """The best FLOP/s of a bare product of the feed-forward shape, by torch's or the engine's kernel."""
+def call_times(rows: Rows, batch: int | None) -> dict[str, float]:
+    """Of one warm call on a pair of middling length, and on 16 pairs."""
+    count, times = len(rows["tgt_text"]), {}
+    for pairs in (1, 16):
+        picked = ((np.arange(pairs) + 0.5) * count / pairs).astype(int)
+        few = {name: [texts[index] for index in picked] for name, texts in rows.items()}
+        times[f"ms for {pairs}"] = 1000 * in_turns(lambda few=few: _held["score"](few, batch), budget=1.5)[0]
+    return times
+
+
+def count_tokens(rows: Rows) -> int:
+    """That the encoder must read. It embeds a repeated text once, if the model allows."""
+    return sum(map(len, _held["scorer"].engine.tokeniser.sequences(rows)))
+
+
+def ceiling() -> tuple[float, str]:
+    """The tokens a second that the model's linear layers would allow, at the best rate of its widest product."""
     import torch
 
-    from qe_ray.engine.kernels import Kernels
+    encoder = _held["scorer"].engine.network.encoder
+    kernels, shape, block = encoder.kernels, encoder.shape, encoder.blocks[0]
+    if not hasattr(block, "down"):
+        return math.nan, device_name(kernels.device.type)
+    rows, repeats = (32768, 20) if kernels.device.type == "cuda" else (768, 2)
+    x = kernels.operand(torch.randn(rows, shape.intermediate, device=kernels.device))
+    x, product = (block.down.round(x), block.down.multiply) if kernels.precision == "int8" else (x, block.down)
+    seconds = []
+    for _ in range(8):
+        start = time.perf_counter()
+        for _ in range(repeats):
+            result = product(x)
+        result[0, 0].item()  # waits for the device
+        seconds.append(time.perf_counter() - start)
+    flops = repeats * 2 * rows * shape.hidden * shape.intermediate / min(seconds)
+    return flops / (shape.flops_per_token * len(encoder.blocks) / shape.layers), device_name(kernels.device.type)
 
-    kernels, shape = Kernels(recipe.device, recipe.precision), recipe.checkpoint.settings.encoder
-    on_gpu, best = recipe.device == "cuda", 0.0
-    rows, repeats = (32768, 20) if on_gpu else (1536, 1)
-    x, weight = (
-        kernels.operand(torch.randn(n, shape.hidden, device=recipe.device)) for n in (rows, shape.intermediate)
-    )
-    for product in (kernels.linear([weight], [weight[:, 0]]), lambda x: x @ weight.T):
-        for _ in range(8):
-            start = time.perf_counter()
-            for _ in range(repeats):
-                result = product(x)
-            result[0, 0].item()  # waits for the device
-            best = max(best, repeats * 2 * rows * weight.numel() / (time.perf_counter() - start))
-    return best, device_name(recipe.device)
 
-
-def sample(path: Path, checkpoint: Checkpoint, tokens: int, window: int) -> Texts:
-    """Evenly spread windows of the peer's own order (by source length), so that it pads as on the whole."""
+def read_distinct(path: Path, fields: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """In unbabel-comet's own order, by the source's length. Without references, a nearby translation serves."""
     if path.suffix == ".jsonl":
         rows = [json.loads(line) for line in path.read_bytes().splitlines()]
     else:
         import pyarrow.parquet
 
         rows = pyarrow.parquet.read_table(path).to_pylist()
-    names = ["src_text", "tgt_text"] + ["ref_text"] * checkpoint.settings.needs_reference
-    distinct = sorted(dict.fromkeys(tuple(row[name] for name in names) for row in rows), key=lambda r: len(r[0]))
-    mean = count_tokens(checkpoint, Texts(*zip(*distinct, strict=True))) / len(distinct)
+    pairs = list({(row["src_text"], row["tgt_text"]): row for row in rows}.values())
+    pairs.sort(key=lambda row: (len(row["src_text"]), row["src_text"]))
+    filled = [{"ref_text": pairs[index - index % 16]["tgt_text"]} | row for index, row in enumerate(pairs)]
+    return [tuple(row[field] for field in fields) for row in filled]
+
+
+def sample(distinct: list[tuple[str, ...]], fields: tuple[str, ...], share: float, window: int) -> Rows:
+    """Evenly spread windows, which a peer pads as it would the whole. A share above 1 adds numbered copies."""
     windows = len(distinct) // window
-    wanted = max(1, round(tokens / mean / window))
-    if wanted < windows:
+    wanted = max(1, round(share * len(distinct) / window))
+    if share > 1:
+        distinct = [tuple(f"{text} {copy}" for text in row) for copy in range(math.ceil(share)) for row in distinct]
+    elif wanted < windows:
         starts = ((np.arange(wanted) + 0.5) * windows / wanted).astype(int) * window
         distinct = [row for start in starts for row in distinct[start : start + window]]
-    return Texts(*zip(*distinct, strict=True))
-
-
-def count_tokens(checkpoint: Checkpoint, texts: Texts, once: bool = False) -> int:
-    tokeniser = Tokeniser(checkpoint)
-    if checkpoint.settings.joint:
-        return sum(len(sequence) for row in tokeniser.joint_rows(texts) for sequence in row.sequences)
-    every = [text for column in texts for text in column or ()]
-    sides = tokeniser.sides(every)
-    return sum(len(sides[text].ids) for text in (sides if once else every))
+    return dict(zip(fields, map(list, zip(*distinct, strict=True)), strict=True))
 
 
 def stand_in(folder: Path, family: str, size: str, tokenizer: Path | None) -> Path:
@@ -121,75 +132,109 @@ def stand_in(folder: Path, family: str, size: str, tokenizer: Path | None) -> Pa
     return build_plain(folder, write_encoder(folder / "encoder", size, tokenizer), family)
 
 
-def measure(recipe: Recipe, data: list[Path], tokens: int, batch_sizes: list[int], rounds: int) -> list[dict]:
-    def with_precision(precision: str) -> Recipe:
-        return Recipe(**vars(recipe) | {"precision": precision})
+def plan_turns(args: Namespace, model: Any) -> list[Turn]:
+    """Ours in each precision. Each peer as it is shipped, and in half precision at each batch size."""
+    turns = [Turn(OURS, precision) for precision in ["fp32", *args.precision]]
+    half = next((precision for precision in args.precision if precision in ("fp16", "bf16")), "fp32")
+    for peer in args.peers:
+        if peers.can_run(peer, model):
+            if peer in _SHIPPED_BATCH:
+                turns.append(Turn(peer, "fp32", _SHIPPED_BATCH[peer]))
+            turns += [Turn(peer, "fp32" if peer == "onnxruntime" else half, size) for size in args.batch_sizes]
+    return list(dict.fromkeys(turns))
 
-    precisions = list(dict.fromkeys(["fp32", recipe.precision]))
-    turns: list[tuple[str, str, int | None]] = [("qe-ray", precision, None) for precision in precisions]
-    if has_comet() and batch_sizes:
-        turns += [("unbabel-comet", "fp32", 16)]
-        turns += [("unbabel-comet", recipe.precision, size) for size in batch_sizes]
-    turns = list(dict.fromkeys(turns))
-    processes, layer_share = {}, 1.0
-    for tool, precision in dict.fromkeys(turn[:2] for turn in turns):
-        process = processes[tool, precision] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        if tool == "qe-ray":
-            layer_share = process.submit(load_ours, with_precision(precision)).result()
-        else:
-            process.submit(load_peer, with_precision(precision)).result()
 
-    rows = []
-    for path in data:
-        texts = sample(path, recipe.checkpoint, tokens, max([16, *batch_sizes]))
-        needed = count_tokens(recipe.checkpoint, texts, once=True)
-        for process in processes.values():
-            process.submit(timed, texts.rows(0, 2), 2).result()  # warm up
-        runs, ceilings = defaultdict(list), defaultdict(float)
-        for _ in range(rounds):
-            for tool, precision, size in turns:
-                peak, device = processes["qe-ray", precision].submit(ceiling, with_precision(precision)).result()
-                ceilings[precision] = max(ceilings[precision], peak)
-                runs[tool, precision, size].append(processes[tool, precision].submit(timed, texts, size).result())
-        seconds = {turn: statistics.median(run[0] for run in found) for turn, found in runs.items()}
-        exact = runs["qe-ray", "fp32", None][0][1]
-        for (tool, precision, size), taken in seconds.items():
-            _, scores, memory = runs[tool, precision, size][-1]
-            flops = needed * layer_share * recipe.checkpoint.settings.encoder.flops_per_token / taken
-            rows.append(
-                {"data": path.stem, "tool": tool, "precision": precision, "batch": size, "pairs": len(scores)}
-                | {"pairs/s": len(scores) / taken, "tokens/s": needed / taken}
-                | {"ceiling GFLOP/s": ceilings[precision] / 1e9, "% of ceiling": 100 * flops / ceilings[precision]}
-                | {"time / ours": taken / seconds["qe-ray", recipe.precision, None]}
-                | {"max diff": float(np.abs(scores - exact).max())}
+class Contest:
+    """The contenders, each loaded in its own process."""
+
+    def __init__(self, args: Namespace) -> None:
+        self.args, self.model = args, open_model(args.model, ModelOptions(device=args.device))
+        self.turns, self.processes, self.load_seconds = plan_turns(args, self.model), {}, {}
+        for turn in self.turns:
+            if turn[:2] not in self.processes:
+                self.processes[turn[:2]] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+                self.load_seconds[turn[:2]] = self.ask(turn, load, turn, args)
+
+    def ask(self, turn: Turn, function: Any, *arguments: Any) -> Any:
+        return self.processes[turn[:2]].submit(function, *arguments).result()
+
+    def rows_of(self, path: Path) -> Rows:
+        fields, window = self.model.fields, max([16, *self.args.batch_sizes])
+        distinct = read_distinct(path, fields)
+        share = self.args.tokens / self.ask(self.turns[0], count_tokens, sample(distinct, fields, 1, window))
+        rows = sample(distinct, fields, share, window)
+        for turn in self.turns:
+            self.ask(turn, timed, {name: texts[-2:] for name, texts in rows.items()}, 2)  # warms it up
+        peer_turns = [turn for turn in self.turns if turn.tool != OURS]
+        while self.args.device == "cuda" and peer_turns:
+            fastest = min(self.ask(turn, timed, rows, turn.batch)[0] for turn in peer_turns)
+            if fastest >= _GPU_SECONDS:
+                break
+            share *= 1.3 * _GPU_SECONDS / fastest
+            rows = sample(distinct, fields, share, window)
+        return rows
+
+    def measure(self, path: Path) -> list[dict]:
+        rows, runs, ceilings = self.rows_of(path), defaultdict(list), defaultdict(list)
+        tokens = self.ask(self.turns[0], count_tokens, rows)
+        for _ in range(self.args.rounds):
+            for turn in self.turns:
+                if sum(run[0] for run in runs[turn]) < self.args.seconds:
+                    runs[turn].append(self.ask(turn, timed, rows, turn.batch))
+                if turn.tool == OURS:
+                    rate, self.device_name = self.ask(turn, ceiling)
+                    ceilings[turn.precision].append(rate)
+        seconds = {turn: statistics.median(run[0] for run in runs[turn]) for turn in self.turns}
+        exact, results = runs[self.turns[0]][0][1], []
+        for turn, taken in seconds.items():
+            _, scores, memory = runs[turn][-1]
+            results.append(
+                {"data": path.stem, **turn._asdict(), "pairs": len(scores), "runs": len(runs[turn])}
+                | {"pairs/s": len(scores) / taken, "tokens/s": tokens / taken}
+                | {"% of ceiling": 100 * tokens / taken / max(ceilings[turn.precision])}
+                | {"time / ours": taken / seconds[Turn(OURS, self.args.precision[-1])]}
+                | {"median % of σ": float(100 * np.median(np.abs(scores - exact)) / exact.std())}
                 | {"RMS % of σ": float(100 * np.sqrt(np.mean((scores - exact) ** 2)) / exact.std())}
+                | {"load s": self.load_seconds[turn[:2]]}
                 | memory
+                | (self.ask(turn, call_times, rows, turn.batch) if turn.tool == OURS else {})
             )
-    print(f"{device}; {recipe.checkpoint.name}; the peer as shipped is fp32, batch 16")
-    return rows
+        return results
 
 
 def main() -> None:
     parser = reporting.parser(__doc__)
-    parser.add_argument("--model", help="a checkpoint; by default a stand-in with random weights")
+    parser.add_argument("--model", help="any model on the packed engine; by default a stand-in with random weights")
     parser.add_argument("--family", default="cometkiwi", help="the stand-in's: see stand_ins.FAMILIES")
     parser.add_argument("--size", default="large", help="the stand-in's: see stand_ins.SIZES")
     parser.add_argument("--tokenizer", type=Path, help="XLM-R's tokenizer.json, where there is no network")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--precision")
+    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, help="beside fp32; ratios are to the last")
     parser.add_argument("--batch-tokens", type=int)
     parser.add_argument("--tokens", type=int, help="to sample from each table")
-    parser.add_argument("--batch-sizes", type=int, nargs="*", help="to try for the peer; none leaves it out")
+    parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=peers.PEERS)
+    parser.add_argument("--batch-sizes", type=int, nargs="+", help="to try for the peers")
+    parser.add_argument("--exports", type=Path, help="a folder that keeps the exported models for the next run")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=math.inf, help="after which a contender gets no more rounds")
     args = parser.parse_args()
-    device = local_device(args.device)
-    tokens, sizes = (2_000_000, [16, 64, 256]) if device == "cuda" else (8000, [8, 16])
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as builder:
-        built = args.model or builder.submit(stand_in, Path(scratch), args.family, args.size, args.tokenizer).result()
-        builder.shutdown()
-        recipe = Recipe.checked(built, "fast", device, args.precision, False, args.batch_tokens)
-        sizes = sizes if args.batch_sizes is None else args.batch_sizes
-        reporting.publish(measure(recipe, args.data, args.tokens or tokens, sizes, args.rounds), args.json)
+    args.device = local_device(args.device)
+    precision, tokens, sizes = ("fp16", 2_000_000, [16, 64, 256]) if args.device == "cuda" else ("fp32", 8000, [8, 16])
+    args.precision, args.tokens = args.precision or [precision], args.tokens or tokens
+    args.batch_sizes = args.batch_sizes or sizes
+    with tempfile.TemporaryDirectory() as scratch:
+        args.exports = args.exports or Path(scratch)
+        with ProcessPoolExecutor(1) as builder:  # so that building counts towards nobody's memory
+            if not args.model:
+                args.model = builder.submit(stand_in, Path(scratch), args.family, args.size, args.tokenizer).result()
+            model = open_model(args.model, ModelOptions(device=args.device))
+            for peer in ("openvino", "onnxruntime"):
+                if peer in args.peers and peers.can_run(peer, model):
+                    builder.submit(peers.export, peer, model, args.exports).result()
+        contest = Contest(args)
+        results = [result for path in args.data for result in contest.measure(path)]
+        print(f"{contest.device_name}; {model.name}")
+        reporting.publish(results, args.json)
 
 
 if __name__ == "__main__":

@@ -23,10 +23,10 @@ def in_turns(*contenders: Callable[[], object], rounds: int = 7, budget: float =
     """Median seconds. Each runs until it has had its rounds or its budget; a first run of several warms it up."""
     times: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):
-        for work, own in zip(contenders, times, strict=True):
-            if sum(own) < budget:
-                own.append(seconds(work))
-    return [statistics.median(own[1:] or own) for own in times]
+        for work, taken in zip(contenders, times, strict=True):
+            if sum(taken) < budget:
+                taken.append(seconds(work))
+    return [statistics.median(taken[1:] or taken) for taken in times]
 
 
 def process(*command: object) -> str:

@@ -1,0 +1,151 @@
+"""Other ways to run the same model. Each loader gives a function from (rows, batch size) to scores."""
+
+from __future__ import annotations
+
+import importlib.util
+import multiprocessing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qe_ray.models.comet.checkpoint import CHECKPOINT
+from qe_ray.models.comet.model import CometModel
+from qe_ray.models.comet.tokens import CometTokeniser
+from qe_ray.models.protocol import Model, Rows
+from qe_ray.models.sentence import SentenceModel
+
+Score = Callable[[Rows, int], np.ndarray]
+
+_MODULES = {
+    "unbabel-comet": "comet",
+    "openvino": "openvino",
+    "onnxruntime": "onnxruntime",
+    "sentence-transformers": "sentence_transformers",
+}
+PEERS = tuple(_MODULES)
+
+
+def can_run(peer: str, model: Model) -> bool:
+    """The exports cover COMETKiwi's kind of model, on a CPU."""
+    if not importlib.util.find_spec(_MODULES[peer]):
+        return False
+    if peer == "sentence-transformers":
+        return isinstance(model, SentenceModel)
+    if not isinstance(model, CometModel):
+        return False
+    return peer == "unbabel-comet" or (model.checkpoint.settings.joint and not model.details and model.device == "cpu")
+
+
+def load(peer: str, model: Any, precision: str, exports: Path) -> Score:
+    if peer == "unbabel-comet":
+        return _unbabel_comet(model, precision)
+    if peer == "sentence-transformers":
+        return _sentence_transformers(model, precision)
+    path = export(peer, model, exports)
+    return _in_sorted_batches(model, _openvino(path, precision) if peer == "openvino" else _onnxruntime(path))
+
+
+def _unbabel_comet(model: CometModel, precision: str) -> Score:
+    from qe_ray.engine.kernels import DTYPES
+    from qe_ray.models.comet.unbabel_engine import SAMPLE_KEYS, quiet_lightning
+
+    # This process was spawned, and so would its loader processes be. An ordinary user's are forked, which is faster.
+    if "fork" in multiprocessing.get_all_start_methods():
+        multiprocessing.set_start_method("fork", force=True)
+    with quiet_lightning():
+        from comet import load_from_checkpoint
+
+        peer = load_from_checkpoint(model.files[CHECKPOINT]).to(model.device, DTYPES[precision])
+    peer.cpu = lambda: peer  # its best case: Lightning would move it to the host after each call
+
+    def score(rows: Rows, batch_size: int) -> np.ndarray:
+        keys = [SAMPLE_KEYS[field] for field in rows]
+        samples = [dict(zip(keys, row, strict=True)) for row in zip(*rows.values(), strict=True)]
+        with quiet_lightning():
+            return np.array(peer.predict(samples, batch_size, int(model.device == "cuda"), progress_bar=False).scores)
+
+    return score
+
+
+def _sentence_transformers(model: SentenceModel, precision: str) -> Score:
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    from qe_ray.engine.kernels import DTYPES
+
+    peer = SentenceTransformer(str(model.files["modules.json"].parent), device=model.device).to(DTYPES[precision])
+
+    def score(rows: Rows, batch_size: int) -> np.ndarray:
+        sides = (peer.encode(list(texts), batch_size=batch_size, convert_to_tensor=True) for texts in rows.values())
+        return torch.cosine_similarity(*(side.float() for side in sides)).cpu().numpy()
+
+    return score
+
+
+def export(peer: str, model: CometModel, exports: Path) -> Path:
+    """Traces unbabel-comet's whole network, from tokens to scores. An export that is already there is kept."""
+    path = exports / model.identity / peer / ("model.xml" if peer == "openvino" else "model.onnx")
+    if path.exists():
+        return path
+    import torch
+
+    from qe_ray.models.comet.unbabel_engine import CometEngine, quiet_lightning
+
+    class Scores(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            network = CometEngine(model.checkpoint, "cpu", "fp32").model
+            self.encoder, self.mix, self.head = network.encoder, network.layerwise_attention, network.estimator
+
+        def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+            layers = self.encoder(ids, mask)["all_layers"]
+            if not self.mix.layer_norm:  # only first tokens need be mixed
+                layers = [layer[:, :1] for layer in layers]
+            return self.head(self.mix(layers, mask)[:, 0]).view(-1)
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    example = (torch.tensor([[0, 5, 6, 2], [0, 5, 2, 1]]), torch.tensor([[1, 1, 1, 1], [1, 1, 1, 0]]))
+    with quiet_lightning(), torch.no_grad():
+        if peer == "openvino":
+            import openvino
+
+            openvino.save_model(openvino.convert_model(Scores().eval(), example_input=example), path, False)
+        else:
+            axes = {name: {0: "batch", 1: "length"} for name in ("ids", "mask")}
+            torch.onnx.export(Scores().eval(), example, str(path), input_names=[*axes], dynamic_axes=axes, dynamo=False)
+    return path
+
+
+def _openvino(path: Path, precision: str) -> Callable[..., np.ndarray]:
+    import openvino
+
+    settings = {"INFERENCE_PRECISION_HINT": precision.replace("fp", "f"), "PERFORMANCE_HINT": "LATENCY"}
+    compiled = openvino.Core().compile_model(path, "CPU", settings)
+    return lambda ids, mask: compiled([ids, mask])[0]
+
+
+def _onnxruntime(path: Path) -> Callable[..., np.ndarray]:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return lambda ids, mask: session.run(None, {"ids": ids, "mask": mask})[0]
+
+
+def _in_sorted_batches(model: CometModel, run: Callable[..., np.ndarray]) -> Score:
+    """Sorted by their exact number of tokens, so that there is as little padding as can be."""
+    tokeniser = CometTokeniser(model.checkpoint)
+
+    def score(rows: Rows, batch_size: int) -> np.ndarray:
+        sequences = tokeniser.sequences(rows)
+        lengths, scores = np.array([len(sequence) for sequence in sequences]), np.empty(len(sequences))
+        for batch in np.split(np.argsort(lengths), range(batch_size, len(lengths), batch_size)):
+            mask = np.arange(lengths[batch].max()) < lengths[batch, None]
+            ids = np.full(mask.shape, tokeniser.settings.encoder.pad_id)
+            ids[mask] = np.concatenate([sequences[index] for index in batch])
+            scores[batch] = run(ids, mask.astype(np.int64))
+        return scores
+
+    return score
