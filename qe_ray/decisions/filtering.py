@@ -99,7 +99,7 @@ class Sieve:
     def _noted(self, is_first: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         start = 0
         for notes in self._notes:
-            merits, pairs, outcomes = (np.array(column) for column in notes.columns)
+            merits, pairs, outcomes = (column.to_numpy().copy() for column in notes.columns)
             if is_first is not None:
                 sound = np.flatnonzero(outcomes == _KEPT)
                 outcomes[sound[~is_first[start : start + len(sound)]]] = _REPEATED
