@@ -1,4 +1,4 @@
-"""Ray Data tasks read the bundles, the usual actors score them, and a task writes each bundle that is complete."""
+"""Readers feed the bundles to the usual scoring actors, and writers write each bundle that is complete."""
 
 from __future__ import annotations
 
@@ -26,16 +26,38 @@ from qe_ray.scoring.summary import JobSummary
 from qe_ray.scoring.units import Outcome
 
 _MOST_BLOCKS = 1000  # of bundles: Ray Data is slow to plan many more
+_HELPERS_OF_GROWING_POOL = 4
 _MOST_ACTORS = 10_000
 _LEAST_BYTES_AN_ACTOR = 16 << 10  # of files, for another actor to be worth starting
 
 
-@ray.remote(num_cpus=0, scheduling_strategy="SPREAD")  # the actors may hold every CPU
-def _on_worker(work: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return work(*arguments)
-    except UserError as error:
-        return error
+class _Reader:
+    """Turns the numbers of bundles into their messages."""
+
+    def __init__(self, stored: list[Any], *arguments: Any) -> None:
+        self._stored, self._arguments = stored, arguments
+
+    def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
+        try:
+            for number in batch["id"].to_pylist():
+                yield from map(message, ray.get(self._stored[number]).messages(*self._arguments))
+        except UserError as error:
+            yield message(error)
+
+
+class _Writer:
+    """Calls a method of a bundle. Like the readers, it is an actor: Ray would start a process for each task."""
+
+    def call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except UserError as error:
+            return error
+
+
+def _start_writer() -> Any:
+    remote: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3, scheduling_strategy="SPREAD")
+    return remote(_Writer).remote()
 
 
 class Pipeline:
@@ -47,15 +69,17 @@ class Pipeline:
         self._bytes = sum(file.size for bundle in bundles for file in bundle.files)
         self._failures: Counter[int] = Counter()  # by bundle
         self._language_codes: set[str] = set()
+        self._writers: list[Any] = []
 
     def run(self) -> None:
         for metric, model in self.models.items():
             pool = pool_for(model, self.options)
             say(f"Scoring with {described(model)} on {counted(pool.actors, 'Ray actor')}")
+            self._writers += [_start_writer() for _ in range(len(self._writers), self._helpers(pool))]
             total = sum(len(bundle.files) for bundle in self.bundles)
             with closing(self._scored_bundles(metric, pool)) as scored, progress(total, "files") as advance:
                 if metric == list(self.models)[-1]:
-                    self._write(scored, _helpers(pool), advance)
+                    self._write(scored, advance)
                 else:
                     for bundle in filter(None, scored):
                         advance(len(bundle.files))
@@ -88,43 +112,46 @@ class Pipeline:
                     yield None
 
     def _feed(self, metric: str, pool: Pool) -> ray.data.Dataset:
-        stored, run, job_bytes = [ray.put(bundle) for bundle in self.bundles], uuid.uuid4().hex, self._bytes
-
-        def read(batch: pa.Table) -> Iterator[pa.Table]:
-            try:
-                for number in batch["id"].to_pylist():
-                    yield from map(message, ray.get(stored[number]).messages(metric, pool, run, job_bytes))
-            except UserError as error:
-                yield message(error)
-
+        count = len(self.bundles)
         numbers = ray.data.from_items(
-            [{"id": number} for number in range(len(stored))], override_num_blocks=min(len(stored), _MOST_BLOCKS)
+            [{"id": number} for number in range(count)], override_num_blocks=min(count, _MOST_BLOCKS)
         )
-        readers = ray.data.TaskPoolStrategy(size=min(_helpers(pool), len(stored)))
-        return numbers.map_batches(read, batch_size=None, batch_format="pyarrow", compute=readers, num_cpus=0)  # type: ignore[arg-type]
+        return numbers.map_batches(
+            _Reader,  # type: ignore[arg-type]
+            fn_constructor_args=(list(map(ray.put, self.bundles)), metric, pool, uuid.uuid4().hex, self._bytes),
+            compute=ray.data.ActorPoolStrategy(size=self._helpers(pool), max_tasks_in_flight_per_actor=1),
+            batch_size=None,
+            batch_format="pyarrow",
+            num_cpus=0,  # the scoring actors may hold every CPU
+        )
+
+    def _helpers(self, pool: Pool) -> int:
+        """How many bundles are read at once, and how many written."""
+        may_grow = pool.grows and any(model.device == "cuda" for model in self.models.values())
+        return min(len(self.bundles), max(pool.actors, _HELPERS_OF_GROWING_POOL if may_grow else 1))
 
     def _count(self, metric: str, bundle: Bundle, outcome: Outcome) -> None:
         self.summary.scored_pairs += outcome.pairs
         self._failures[bundle.number] += len(outcome.failed)
         if outcome.failed and self.options.on_error == "stop":
-            raise ray.get(_on_worker.remote(bundle.refusal, metric, outcome.failed))
+            raise ray.get(self._writers[0].call.remote(bundle.refusal, metric, outcome.failed))
 
-    def _write(self, scored: Iterator[Bundle | None], writers: int, advance: Callable[[int], object]) -> None:
-        writing: list[Any] = []
+    def _write(self, scored: Iterator[Bundle | None], advance: Callable[[int], object]) -> None:
+        idle, busy = list(self._writers), dict[Any, Any]()
 
-        def collect(down_to: int) -> None:
-            while writing:
-                done, _ = ray.wait(writing, timeout=None if len(writing) > down_to else 0)
-                if not done:
-                    return
-                writing.remove(done[0])
-                advance(self._note_written(done[0]))
+        def collect(timeout: float | None) -> None:
+            for task in ray.wait(list(busy), timeout=timeout)[0]:
+                idle.append(busy.pop(task))
+                advance(self._note_written(task))
 
         for bundle in scored:
+            if busy:
+                collect(None if bundle and not idle else 0)
             if bundle:
-                writing.append(_on_worker.remote(bundle.write, self._failures[bundle.number]))
-            collect(down_to=writers)
-        collect(down_to=0)
+                writer = idle.pop()
+                busy[writer.call.remote(bundle.write, self._failures[bundle.number])] = writer
+        while busy:
+            collect(None)
 
     def _note_written(self, task: Any) -> int:
         with ray_errors_explained():
@@ -135,8 +162,3 @@ class Pipeline:
         self.summary.flags += written.flags
         self._skipped_lines += written.skipped_lines
         return written.files
-
-
-def _helpers(pool: Pool) -> int:
-    """How many bundles are read at once, and how many written."""
-    return max(2, pool.actors)
