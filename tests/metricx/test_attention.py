@@ -23,3 +23,13 @@ def test_heads_match(metricx, mt5_tokenizer, layer, head):
         weights = attention_times_norm(peer, value, torch.tensor([encoded["input_ids"]]), layer)[head - 1]
         offsets = np.array(encoded["offset_mapping"]) - len(opening)
         assert_words(words, by_word(translation, offsets, weights, sum))
+
+
+def test_explain_takes_the_scores_direction_and_reference(metricx, tmp_path):
+    rows = ROWS | {"ref_text": ["Ein kleines Haus.", "早安。"]}
+    qe_ray.score(rows, tmp_path, model=metricx, use_reference=True)
+    explained = qe_ray.explain(tmp_path, worst=1)
+    worst = np.argmax(explained["qe_score"].to_numpy())
+    expected = qe_ray.explain(rows, model=metricx, use_reference=True)["word_scores"][worst].as_py()
+    assert explained["word_scores"].null_count == 1
+    assert_words(explained["word_scores"][worst].as_py(), [tuple(word.values()) for word in expected])

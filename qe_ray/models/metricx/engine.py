@@ -58,5 +58,6 @@ class MetricXEngine:
         sequences = [side.ids for side in inputs]
         batches = self.network.encoder.map(sequences, self.network.score)
         scores = np.empty(len(sequences))
-        scores[np.concatenate([indices for indices, _ in batches])] = torch.cat([part for _, part in batches]).cpu()
+        order = np.concatenate([indices for indices, _ in batches])
+        scores[order] = torch.cat([part for _, part in batches]).cpu().numpy()
         return Prediction(scores, [side.truncated for side in inputs], sum(map(len, sequences)))
