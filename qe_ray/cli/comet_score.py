@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from qe_ray.commands.score import SCORES
+import pyarrow as pa
+
 from qe_ray.decisions.system_scores import system_scores
 from qe_ray.errors import UserError
 from qe_ray.scoring.columns import columns_of
@@ -12,7 +13,6 @@ from qe_ray.signature import Signatures
 from qe_ray.tables.folders import named_files
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import output_file, write_json
-from qe_ray.tables.parquet import read_whole
 
 _JSON_NAMES = {"src_text": "src", "tgt_text": "mt", "ref_text": "ref", "qe_score": "COMET", "error_spans": "errors"}
 
@@ -40,10 +40,12 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> Location
     )
 
 
-def print_results(folder: str, signatures: Signatures, json_file: Location | None) -> None:
+def printed_columns(signatures: Signatures) -> list[str]:
+    return ["tgt_system", *(column for metric in signatures for column in columns_of(metric, signatures[metric]))]
+
+
+def print_results(table: pa.Table, signatures: Signatures, json_file: Location | None) -> None:
     """Each system's score, on a line as comet-score prints it."""
-    scored = [column for metric, signature in signatures.items() for column in columns_of(metric, signature)]
-    table = read_whole(Location.of(folder) / SCORES, None if json_file else ["tgt_system", *scored])
     lines: dict[str, list[str]] = {}
     for metric in signatures:
         label = "score" if metric == "qe_score" else metric

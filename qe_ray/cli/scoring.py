@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import tempfile
 from typing import Any
 
 import qe_ray
@@ -62,7 +61,9 @@ def _add_plain_text(parser: Parser) -> None:
 
 def score(table: list[str] | None = None, **arguments: Any) -> None:
     from qe_ray.cli import comet_score
-    from qe_ray.tables.parquet import stored_signatures
+    from qe_ray.commands.score import SCORES
+    from qe_ray.tables.locations import Location
+    from qe_ray.tables.parquet import read_whole, stored_signatures
 
     if table and "output" not in arguments:
         raise UserError("Say where the scores go, with -o DIR.")
@@ -71,16 +72,17 @@ def score(table: list[str] | None = None, **arguments: Any) -> None:
         qe_ray.score(table or None, **arguments)
         say(f"The scores are in {arguments['output'].rstrip('/')}/scores")
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = arguments.get("output", scratch)
-        scored = qe_ray.score(table or None, **arguments | {"output": folder}, return_rows=False)
-        signatures = stored_signatures(scored.schema, folder)
-        if not table:
-            comet_score.print_results(folder, signatures, json_file)
+    scored = qe_ray.score(table or None, **arguments, return_rows="output" not in arguments)
+    signatures = stored_signatures(scored.schema, "the scores")
+    file = Location.of(arguments["output"]) / SCORES if "output" in arguments else None
+    if not table:
+        if file:
+            scored = read_whole(file, None if json_file else comet_score.printed_columns(signatures))
+        comet_score.print_results(scored, signatures, json_file)
     for metric, signature in signatures.items():
         print(signature if len(signatures) == 1 else f"{metric}\t{signature}")
-    if "output" in arguments:
-        say(f"Wrote {folder.rstrip('/')}/scores.parquet")
+    if file:
+        say(f"Wrote {file}")
     elif not json_file:
         say("Add -o DIR or --to_json FILE to keep each segment's score")
 

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 
@@ -8,7 +7,7 @@ import pyarrow as pa
 
 from qe_ray.errors import UserError
 from qe_ray.options import COMETKIWI_22, JobOptions, ModelOptions, ReadOptions
-from qe_ray.scoring.folder import job_folder
+from qe_ray.scoring.folder import job_folder, unnamed_output
 from qe_ray.scoring.job import Job
 from qe_ray.scoring.models import ModelsLike, open_models
 from qe_ray.scoring.per_file.job import score_per_file
@@ -86,7 +85,7 @@ def score(
         several_names = isinstance(table, list | tuple) and len(table) > 1
         return score_per_file(table_input, folder, models, job_options, kept, from_common_folder=several_names)
 
-    with tempfile.TemporaryDirectory() if output is None else nullcontext(output) as folder_name:
+    with unnamed_output(models.values(), table_input.name) if output is None else nullcontext(output) as folder_name:
         folder = OutputFolder(output_location(folder_name), "score", table_input.files)
         folder.check([SCORES])
         with job_folder(folder) as work:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from qe_ray.models.files import cache_folder
+from qe_ray.models.protocol import Model, fingerprint
 from qe_ray.tables.outputs import OutputFolder, names_in, remove_unfinished, writing
 from qe_ray.tables.spool import Spool
 
@@ -22,6 +24,23 @@ class JobFolder:
     def spool(self) -> Spool:
         with writing(self.scratch):
             return Spool(self._stack.enter_context(tempfile.NamedTemporaryFile(dir=self.scratch)), self.scratch)
+
+
+@contextmanager
+def unnamed_output(models: Collection[Model], name: str) -> Iterator[str]:
+    """A folder for a job on the input `name` that was given no output. It is removed afterwards.
+
+    A server's answers cost money, so with such a model the folder outlives a failure, for the same call to take up.
+    """
+    if not any(model.concurrency for model in models):
+        with tempfile.TemporaryDirectory() as folder:
+            yield folder
+        return
+    kept = cache_folder() / "unfinished" / fingerprint(name, *(model.signature.key for model in models))
+    with writing(kept):
+        kept.mkdir(0o700, parents=True, exist_ok=True)
+    yield str(kept)
+    shutil.rmtree(kept, ignore_errors=True)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import pytest
 import qe_ray
 from benchmarks.stand_ins import build_plain
 from qe_ray import UserError
+from qe_ray.models.files import cache_folder
 from qe_ray.tables.columns import with_columns
 from qe_ray.tables.parquet import stored_signatures
 from tests.helpers import Checksum, Length, assert_scored_whole, corpus
@@ -130,3 +131,12 @@ def test_the_scorer_gives_flags(model):
     assert prediction.flags[1:] == [["empty"], ["wrong_language"], ["truncated"], []]
     with pytest.raises(UserError, match=r"translations\[0\] holds half of a character"):
         qe_ray.Scorer(model).score(["a"], ["\ud83d"])
+
+
+def test_a_servers_answers_outlive_a_failure_even_without_an_output(counted):
+    counted.concurrency = 1
+    with pytest.raises(UserError, match="row 5 cannot be scored"):
+        qe_ray.score(corpus(5, NAN=4), model=counted)
+    assert_scored_whole(qe_ray.score(corpus(5), model=counted), corpus(5))
+    assert len(counted.calls()) == 6
+    assert not list((cache_folder() / "unfinished").iterdir())
