@@ -1,4 +1,4 @@
-"""Fast COMET scoring on Ray, tie calibration and IWSLT 2026 submission files.
+"""Fast translation metrics on Ray, tie calibration and IWSLT 2026 submission files.
 
 Each command is a function of the same name. Names load on first use, since torch, Ray and numba are slow to import.
 """
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from qe_ray.scoring.actor import ScoringActor
     from qe_ray.tables.sound import read_audio
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Calibration",
     "MismatchError",
@@ -59,7 +59,7 @@ __all__ = [
     "verify",
 ]
 
-_CLASSES = {
+_MODULES = {
     "Calibration": "calibration.calibration",
     "Model": "models.protocol",
     "Prediction": "models.protocol",
@@ -72,7 +72,7 @@ _CLASSES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'qe_ray' has no attribute {name!r}")
-    return getattr(import_module(f"qe_ray.{_CLASSES.get(name, f'commands.{name}')}"), name)
+    return getattr(import_module(f"qe_ray.{_MODULES.get(name, f'commands.{name}')}"), name)
 
 
 def __dir__() -> list[str]:
