@@ -49,17 +49,18 @@ class Parts:
         sink = pa.BufferOutputStream()
         pq.write_table(table.replace_schema_metadata(self.schema.metadata), sink, use_dictionary=False)
         content = sink.getvalue()
-        with atomic(self.folder / f"part-{self._run or 'of'}-{xxhash.xxh3_128_hexdigest(content)}.parquet") as file:
+        with atomic(self.folder / f"part-{self._run or 'job'}-{xxhash.xxh3_128_hexdigest(content)}.parquet") as file:
             file.write(content)
 
     def read(self) -> Iterator[pa.Table]:
         for name in names_in(self.folder):
             if not name.startswith("part-") or name.startswith(f"part-{self._run}-"):
                 continue
-            with (self.folder / name).open() as file:
-                content = file.read()
+            part = self.folder / name
+            with part.reading():
+                content = part.patiently(part.fs.cat_file, part.path)
             if (table := self._verified(name, content)) is None:
-                say(f"{self.folder / name} is damaged, so its pairs will be scored again")
+                say(f"{part} is damaged, so its pairs will be scored again")
             else:
                 yield table
 

@@ -15,7 +15,7 @@ from qe_ray.models.protocol import Model
 from qe_ray.options import JobOptions
 from qe_ray.scoring.ray_internals import caller_started_ray, caller_uses_ray_client
 
-_UNIT_SECONDS, _UNIT_BYTES, _SMALLEST_UNIT_BYTES = 10, 4 << 20, 4096
+_UNIT_SECONDS, _UNIT_BYTES, _SMALLEST_UNIT_BYTES = 10, 16 << 20, 4096
 _DRIVER_SECONDS = 30
 
 
@@ -80,7 +80,7 @@ def fits_in_driver(model: Model, options: JobOptions, text_bytes: float) -> bool
 
 
 def unit_bytes(model: Model, pool: Pool, text_bytes: float) -> int:
-    """Some seconds of work, so that little is lost in a crash, and several units for each actor."""
+    """A unit holds about ten seconds of work, so that a crash loses little, or less if an actor would get few units."""
     actors = max(pool.actors, 8) if pool.grows else pool.actors
     shared = text_bytes / (8 * actors) if actors > 1 else _UNIT_BYTES
     timed = _UNIT_SECONDS * _bytes_per_second(model, pool.threads)

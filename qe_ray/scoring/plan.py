@@ -17,7 +17,7 @@ from qe_ray.tables.columns import TEXT, as_text, byte_lengths, with_columns
 
 _READ_BYTES = 2500  # of one text, at most: about 512 tokens
 _CLIP_BYTES = 2500  # a clip counts as this much text, whatever its length and format
-_UNIT_ROWS = 8192
+_UNIT_ROWS = 65536
 _UNIT_AUDIO_BYTES = 32 << 20  # a unit ends once its sound files take this much
 
 
@@ -113,7 +113,7 @@ class Plan:
         carried: list[pa.Table] = []
         for fresh, _ in (each for task in self.tasks for each in self._take_pending(task, model, pending)):
             fresh = pa.concat_tables([*carried, fresh.sort_by(shared_text) if model.by_source else fresh])
-            cost = np.cumsum(np.maximum(_unit_bytes(fresh.drop_columns("key")), unit_bytes / _UNIT_ROWS))
+            cost = np.cumsum(np.maximum(_share_of_unit(fresh.drop_columns("key")), unit_bytes / _UNIT_ROWS))
             start = 0
             for stop in np.flatnonzero(np.diff(cost // unit_bytes)) + 1:
                 yield fresh.slice(start, stop - start)
@@ -160,6 +160,6 @@ def _read_bytes(texts: pa.Table) -> np.ndarray:
     return np.sum(lengths, axis=0)
 
 
-def _unit_bytes(texts: pa.Table) -> np.ndarray:
-    """The same, but so that a unit of very long texts still fits in memory."""
+def _share_of_unit(texts: pa.Table) -> np.ndarray:
+    """What each row counts for. A very long text counts for more than is read of it, so that a unit fits in memory."""
     return np.maximum(_read_bytes(texts), np.sum([byte_lengths(column) for column in texts.columns], axis=0) // 4)
