@@ -60,8 +60,8 @@ def added_columns(
     flags |= {"truncated": _any(truncated), "unscored": _any(unscored)}
     if earlier and "flags" in batch.column_names:
         rows, names = pc.list_parent_indices(batch["flags"]), pc.list_flatten(batch["flags"])
-        for flag, mask in flags.items():
-            mask[np.asarray(rows.filter(pc.equal(names, flag)))] = True
+        for flag in ("truncated", "empty"):  # these depend on what the earlier models read
+            flags[flag][np.asarray(rows.filter(pc.equal(names, flag)))] = True
     details = {
         detail_column(metric, name): table[name]
         for metric, table in results.items()

@@ -67,6 +67,8 @@ class Results:
 
     def _keep(self, table: pa.Table) -> int:
         keys, known = keys_from_arrow(table["key"]), self.pairs.keys
+        if not len(known):
+            return 0
         slots = np.minimum(known.searchsorted(keys), len(known) - 1)
         new = (known[slots] == keys) & (self._position[slots] < 0)
         slots, rows = np.unique(slots[new], return_index=True)

@@ -140,3 +140,11 @@ def test_a_servers_answers_outlive_a_failure_even_without_an_output(counted):
     assert_scored_whole(qe_ray.score(corpus(5), model=counted), corpus(5))
     assert len(counted.calls()) == 6
     assert not list((cache_folder() / "unfinished").iterdir())
+
+
+def test_flags_that_no_longer_hold_do_not_survive_scoring_again():
+    table = {"src": ["The bakery opens at six.", "a"], "mt": ["La panadería abre a las seis.", "NAN"]}
+    first = qe_ray.score(table, model={"sum": Checksum(), "length": Length()}, tgt_lang="de", on_error="skip")
+    assert first["flags"].to_pylist() == [["wrong_language"], ["unscored"]]
+    corrected = first.set_column(first.column_names.index("tgt_lang"), "tgt_lang", pa.array(["es"] * 2))
+    assert qe_ray.score(corrected, model={"sum": Length()})["flags"].to_pylist() == [[], []]
