@@ -14,6 +14,8 @@ import numpy as np
 
 from qe_ray.models.protocol import Engine, Model, Prediction, Rows, Wrapper, fingerprint
 
+SPLIT = "long:split"  # in the signature
+
 _TEXT_FIELDS = ("src_text", "tgt_text", "ref_text")
 _SENTENCE_END = re.compile(r"""(?:[.!?…؟।]["'”“’»«)\]]*\s+|[。！？]["'”’」』）]*\s*|\n\s*)(?=\S)""")
 _PULL_TO_THE_MIDDLE = 0.1  # against how well two cuts line up
@@ -26,7 +28,7 @@ class SplitLongRows(Wrapper):
     def __init__(self, inner: Model) -> None:
         super().__init__(inner)
         self.identity = fingerprint(inner.signature.identity, "split long rows")
-        self.settings = "|".join(filter(None, [inner.settings, "long:split"]))
+        self.settings = "|".join(filter(None, [inner.settings, SPLIT]))
 
     def load(self) -> Engine:
         return _SplittingEngine(self.inner.load())
@@ -60,14 +62,20 @@ class _SplittingEngine:
             both, weights = slice(2 * number, 2 * number + 2), [half.length for half in halves]
             prediction.scores[row] = np.average(parts.scores[both], weights=weights)
             prediction.truncated[row] = parts.truncated[both].any()
+            if reason := parts.failures.get(both.start) or parts.failures.get(both.start + 1):
+                prediction.failures[row] = reason
             for name, values in parts.extras.items():
                 prediction.extras[name][row] = _joined_detail(values[both], weights, halves[1].start)
         return prediction
 
 
 def _joined_detail(values: list[Any], weights: list[int], second_start: int) -> Any:
-    """Numbers are averaged as the score is, and spans are moved to where their piece starts."""
+    """Floats are averaged, counts and texts add up, and spans move to where their piece starts."""
     first, second = values
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, bool):
+        return first or second
     if isinstance(first, float):
         return float(np.average(values, weights=weights))
     if isinstance(first, list):

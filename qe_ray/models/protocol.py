@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
+import io
 import pickle
 import re
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 import xxhash
@@ -20,6 +20,8 @@ import xxhash
 from qe_ray.errors import UserError
 from qe_ray.models.files import file_digest
 from qe_ray.signature import Signature
+
+T = TypeVar("T")
 
 Rows = Mapping[str, Sequence[Any]]  # a list of values for each of a model's fields
 
@@ -33,7 +35,7 @@ class Prediction:
     scores: Any  # a number for each row; NaN for a row that cannot be scored
     truncated: Any = None  # true for each row of which the model did not see all the text
     tokens: int = 0  # how many the model read, for the job's statistics
-    extras: dict[str, list[Any]] = field(default_factory=dict)  # a value for each row in each detail column
+    extras: dict[str, list[Any]] = field(default_factory=dict)  # the columns that the model's `details` declare
     flags: list[list[str]] = field(default_factory=list)  # `Scorer.predict` fills these in
     failures: dict[int, str] = field(default_factory=dict)  # why a row's score is NaN, by the row's index
 
@@ -67,6 +69,20 @@ class Engine(Protocol):
         """A UserError from here ends the job. After any other error, the job looks for the rows at fault."""
 
 
+class _computed_default(cached_property[T]):
+    """Like a property, except that an instance may assign its own value."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else self.func(instance)
+
+
+class _OrderlyPickler(pickle.Pickler):
+    """The order of a set differs between processes, and an identity must not."""
+
+    def persistent_id(self, value: Any) -> list[str] | None:
+        return sorted(map(repr, value)) if isinstance(value, set | frozenset) else None
+
+
 class Model(ABC):
     """A metric that is not loaded yet. It is small, and is pickled to wherever it runs.
 
@@ -94,23 +110,23 @@ class Model(ABC):
     def load(self) -> Engine:
         """Does the slow work, such as reading weights. It is called once in each process that scores."""
 
-    @cached_property
+    @_computed_default
     def name(self) -> str:
         return f"{type(self).__module__}:{type(self).__qualname__}"
 
-    @cached_property
+    @_computed_default
     def identity(self) -> str:
         """Any text that changes whenever the scores would. By default: the module's code, the attributes and files."""
         subclasses = [each for each in type(self).__mro__ if issubclass(each, Model) and each is not Model]
         try:
             code = [inspect.getsource(inspect.getmodule(each) or each) for each in subclasses]
-            state = pickle.dumps({key: value for key, value in vars(self).items() if key not in ("name", "files")})
+            _OrderlyPickler(state := io.BytesIO()).dump(vars(self) | {"files": None})
         except (OSError, TypeError, AttributeError, pickle.PicklingError) as error:
             raise UserError(
                 f"qe-ray cannot tell when {self.name} changes ({error}), and so which scores it may reuse. "
                 'Give the class an identity, such as identity = "version 1".'
             ) from error
-        return fingerprint(self.name, *code, state, *map(file_digest, self.files.values()))
+        return fingerprint(self.name, *code, state.getvalue(), *map(file_digest, self.files.values()))
 
     @property
     def signature(self) -> Signature:
@@ -137,9 +153,13 @@ class Model(ABC):
         """The same model, with its files in other places."""
         return self._changed(files=files)
 
+    def snapshot(self) -> Self:
+        """A copy with today's identity, which neither loading it nor a later change to the original can move."""
+        return self._changed()
+
     def _changed(self, **attributes: Any) -> Self:
-        changed = copy.copy(self)
-        vars(changed).update(attributes, identity=self.identity)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self) | attributes, identity=self.identity)
         return changed
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qe_ray.errors import UserError
 from qe_ray.models.files import Folder, MissingFileError, Repository, repository
-from qe_ray.models.long_rows import SplitLongRows
+from qe_ray.models.long_rows import SPLIT, SplitLongRows
 from qe_ray.models.protocol import Model
 from qe_ray.options import ModelOptions
 
@@ -32,19 +32,19 @@ _BY_FILE = {
 
 def open_model(model: ModelLike, options: ModelOptions) -> Model:
     """Finds the model's files, and refuses all that can be refused without loading it."""
-    opened = model if isinstance(model, Model) else _open_named(model, options)
-    return SplitLongRows(opened) if options.long == "split" and not isinstance(opened, SplitLongRows) else opened
+    opened = (model if isinstance(model, Model) else _open_named(model, options)).snapshot()
+    return SplitLongRows(opened) if options.long == "split" and SPLIT not in opened.settings else opened
 
 
 def _open_named(model: str | os.PathLike[str], options: ModelOptions) -> Model:
     if not isinstance(model, str | os.PathLike):
-        raise UserError(f"{model!r} is no model. Pass a name, a path, or an instance of a subclass of qe_ray.Model.")
+        raise UserError(f"{model!r} is not a model. Pass a name, a path, or an instance of a subclass of qe_ray.Model.")
     name = os.fspath(model)
     for pattern, family in _BY_NAME.items():
         if re.fullmatch(pattern, name):
             return _open_with(family, name, options)
     if Path(name).expanduser().is_file():
-        raise UserError(f"{name} is no model. Give --model a Hub id, a model's folder or a .ckpt file.")
+        raise UserError(f"{name} is not a model. Give --model a Hub id, a model's folder or a .ckpt file.")
     repo = repository(name)
     if isinstance(repo, Folder) and (repo.path / "model").is_dir() and not any(map(repo.has, _BY_FILE)):
         repo = Folder(repo.path / "model")  # as `qe-ray fetch` leaves it
@@ -57,9 +57,9 @@ def _open_with(family: str, place: str | Repository, options: ModelOptions) -> M
 
 
 def _family_of(repo: Repository) -> str:
-    """Asks the Hub only about markers that could outrank those in the cache."""
+    """A cached marker spares asking the Hub. But every transformer has a config.json, so that one proves nothing."""
     for marker, family in _BY_FILE.items():
-        if repo.has(marker) and (isinstance(repo, Folder) or marker != "config.json"):  # any transformer has that
+        if repo.has(marker) and (isinstance(repo, Folder) or marker != "config.json"):
             return family
     if isinstance(repo, Folder):
         return "comet.model"  # whose checkpoint can describe itself

@@ -35,8 +35,11 @@ class ScoringActor:
         device: str = ModelOptions.device,
         engine: str = ModelOptions.engine,
         batch_tokens: int | None = None,
+        long: str = ModelOptions.long,
     ) -> None:
-        self.scorer = Scorer(model, precision=precision, device=device, engine=engine, batch_tokens=batch_tokens)
+        self.scorer = Scorer(
+            model, precision=precision, device=device, engine=engine, batch_tokens=batch_tokens, long=long
+        )
         self.model = self.scorer.with_reference() if use_reference else self.scorer
         self.name, self.reading = name, ReadOptions(columns=columns or {})
 

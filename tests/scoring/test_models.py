@@ -1,7 +1,10 @@
 """Several models in one job, and the columns that they may and may not write."""
 
+import os
 import pickle
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -86,7 +89,7 @@ def test_a_users_labels_stay_theirs_in_a_table_that_we_signed(xcomet):
         ({"model": [Checksum(), Checksum(identity="other")]}, "cannot be named Checksum"),
         ({"model": {"score": Checksum()}}, "cannot be named score"),
         ({"model": []}, "is empty"),
-        ({"model": Checksum}, "is no model"),
+        ({"model": Checksum}, "is not a model"),
         ({"model": "tests.helpers:corpus"}, "not a subclass"),
         ({"model": "absent_module:Class"}, "Cannot import"),
         ({"model": Checksum(), "precision": "bf16"}, "precision of its own"),
@@ -148,3 +151,17 @@ def test_flags_that_no_longer_hold_do_not_survive_scoring_again():
     assert first["flags"].to_pylist() == [["wrong_language"], ["unscored"]]
     corrected = first.set_column(first.column_names.index("tgt_lang"), "tgt_lang", pa.array(["es"] * 2))
     assert qe_ray.score(corrected, model={"sum": Length()})["flags"].to_pylist() == [[], []]
+
+
+def test_a_changed_attribute_is_another_model(tmp_path):
+    model, table = Length(), corpus(3)
+    for setting in (1, 2, 1):
+        model.setting = setting
+        qe_ray.score(table, tmp_path, model=model)
+    assert len(list(tmp_path.glob("parts/*/*"))) == 2
+
+
+def test_an_identity_is_the_same_in_every_process():
+    code = "from tests.helpers import Length; m = Length(); m.languages = set('abcdefg'); print(m.identity)"
+    seeds = ({**os.environ, "PYTHONHASHSEED": seed} for seed in "12")
+    assert len({subprocess.check_output([sys.executable, "-c", code], env=variables) for variables in seeds}) == 1
