@@ -98,7 +98,8 @@ def run(
 
     with run_folder(output, inputs, given) as folder:
         with stopwatch.stage("check"):
-            splits = Splits(inputs, models, folder, **direction)
+            splits = Splits(inputs, models, folder)
+            splits.check(models, **direction)
             folder.check_submission(primary, splits.loaded.get("test"))
             if given:
                 given = check_calibration(given, splits, models, job_options, folder.work)

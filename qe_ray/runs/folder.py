@@ -57,5 +57,6 @@ class RunFolder:
 @contextmanager
 def run_folder(output: PathLike, inputs: Mapping[str, Input], given: Calibration | None) -> Iterator[RunFolder]:
     folder = RunFolder(output_location(output), inputs, given)
-    with job_folder(folder.results) as folder.work:
+    with job_folder(folder.results) as work:
+        folder.work = work
         yield folder

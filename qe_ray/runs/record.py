@@ -42,7 +42,7 @@ def run_record(
         | {"precision": first.precision, "use_reference": first.signature.reference},
         "versions": {"qe-ray": qe_ray.__version__, "python": platform.python_version()}
         | {name: version(name) for name in packages},
-        "inputs": splits.described(),
-        **summary.described(),
+        "inputs": splits.for_record(),
+        **summary.for_record(),
         "seconds": stopwatch.seconds,
     }

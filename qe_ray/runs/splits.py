@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,41 +29,27 @@ _CHECKED_COLUMNS = (*LABELLED, "src_text", "tgt_text", "tgt_system")
 class Splits:
     """A task to score for each split, and the columns of each that the checks need."""
 
-    def __init__(
-        self,
-        inputs: Mapping[str, Input],
-        models: Mapping[str, Model],
-        folder: RunFolder,
-        lower_is_better: Names,
-        higher_is_better: Names,
-    ) -> None:
+    def __init__(self, inputs: Mapping[str, Input], models: Mapping[str, Model], folder: RunFolder) -> None:
         self.tasks: dict[str, Task] = {}
         self.loaded: dict[str, LoadedTable] = {}
-        unscored = [Metric(name, np.empty(0), model.signature) for name, model in models.items()]
         for split, table_input in inputs.items():
             say(f"Reading the {split} split")
             required = LANGUAGES if split == "test" else LABELLED
-            task = self.tasks[split] = Task(
-                table_input, Location.of(folder.scores(split)), models, folder.work.spool(), None, required
-            )
-            table = concatenated(
-                [
-                    batch.select([name for name in _CHECKED_COLUMNS if name in batch.column_names])
-                    for batch in task.batches()
-                ]
-            )
-            rows = np.arange(len(table))
-            LoadedTable(table_input, table, unscored, rows).directed(
-                lower_is_better, higher_is_better
-            )  # checks the names
-            self.loaded[split] = LoadedTable(table_input, table, [], rows)
-        if "dev" in self.loaded:
-            self.loaded["dev"].labelled(quiet=True)  # refuses a split without any human score
+            output = Location.of(folder.scores(split))
+            self.tasks[split] = Task(table_input, output, models, folder.work.spool(), required=required)
+            self.loaded[split] = _checked_columns(self.tasks[split])
         later = [loaded for split, loaded in self.loaded.items() if split != "train"]
         self.languages = sorted({code for loaded in later for code, _ in loaded.targets.masks()})
         self.training_only_columns = [name for name in ("tgt_system",) if not all(each.has(name) for each in later)]
         if "train" in self.loaded:
             self._choose_training_rows()
+
+    def check(self, models: Mapping[str, Model], lower_is_better: Names, higher_is_better: Names) -> None:
+        """Refuses now what the steps after scoring would refuse, and splits whose scores would mean nothing."""
+        coming = [Metric(name, np.empty(0), model.signature) for name, model in models.items()]
+        replace(next(iter(self.loaded.values())), metrics=coming).directed(lower_is_better, higher_is_better)
+        if "dev" in self.loaded:
+            self.loaded["dev"].labelled(quiet=True)
         texts = [name for name in wanted_by(models.values()).required if name in ("src_text", "tgt_text")]
         for split, loaded in self.loaded.items():
             chosen = self.tasks[split].chosen_rows
@@ -79,12 +66,20 @@ class Splits:
             skipped = counted(int((~rows).sum()), "training row")
             say(f"Skipping {skipped} with a target other than {', '.join(self.languages)}")
 
-    def described(self) -> dict[str, Any]:
+    def for_record(self) -> dict[str, Any]:
         return {
             split: {"files": [str(file) for file in task.input.files], "rows": len(self.loaded[split])}
             | {"skipped": 0 if task.chosen_rows is None else int((~task.chosen_rows).sum())}
             for split, task in self.tasks.items()
         }
+
+
+def _checked_columns(task: Task) -> LoadedTable:
+    """This is the task's first pass, which also parks its rows for scoring."""
+    table = concatenated(
+        [batch.select([name for name in _CHECKED_COLUMNS if name in batch.column_names]) for batch in task.batches()]
+    )
+    return LoadedTable(task.input, table, [], np.arange(len(table)))
 
 
 def _refuse_mostly_empty(loaded: LoadedTable, columns: Iterable[str]) -> None:

@@ -20,7 +20,7 @@ import ray.data
 from qe_ray.models.protocol import Model
 from qe_ray.options import JobOptions
 from qe_ray.scoring.placement import Pool
-from qe_ray.scoring.pool import Unit, beside_driver, message, score_on_ray
+from qe_ray.scoring.pool import Unit, feed_beside_driver, message, score_on_ray
 from qe_ray.scoring.units import Outcome
 from qe_ray.tables.outputs import writing
 from qe_ray.tables.spool import to_bytes
@@ -82,4 +82,4 @@ def _feed(folder: Path) -> ray.data.Dataset:
             rows = file.read_bytes()
             yield message(Unit(number, rows) if rows else None)
 
-    return ray.data.from_items([0], override_num_blocks=1).map_batches(feed, batch_size=None, **beside_driver())  # type: ignore[arg-type]
+    return feed_beside_driver(feed)

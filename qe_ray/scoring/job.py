@@ -95,7 +95,7 @@ class Job:
         if model.concurrency:
             say(f"Sending {counted(results.pending_count, 'request')} to {model.name}, {model.concurrency} at a time")
         else:
-            say(f"{self.wording.doing} with {described(model)} in this process")
+            say(f"{self.wording.doing} with {model_label(model)} in this process")
         scorer, units = UnitScorer(model, "driver"), self._units(results, local_pool(model, 1))
         if model.concurrency:
             return score_on_threads(scorer, units, results.parts)
@@ -126,7 +126,7 @@ class Job:
         return score_audio_on_ray(self._units(results, pool), results.model, pool, self.options, self.folder.scratch)
 
     def _say_actors(self, model: Model, actors: int) -> None:
-        say(f"{self.wording.doing} with {described(model)} on {counted(actors, 'Ray actor')}")
+        say(f"{self.wording.doing} with {model_label(model)} on {counted(actors, 'Ray actor')}")
 
     def _collect(self, metric: str, outcomes: Generator[Outcome]) -> None:
         results = self.results[metric]
@@ -148,5 +148,5 @@ class Job:
                 say(f"{results.model.name} used {counted(self.summary.tokens(metric), 'token')}")
 
 
-def described(model: Model) -> str:
+def model_label(model: Model) -> str:
     return f"{model.name} ({model.device}, {model.precision})"

@@ -29,7 +29,7 @@ def open_models(given: ModelsLike, options: ModelOptions, job: JobOptions, use_r
     options = replace(options, device=job_device(options.device, job))
     models = [open_model(model, options) for _, model in entries]
     if use_reference:
-        # A reference that none of them reads is refused.
+        # If none of them reads a reference, `with_reference` refuses it.
         readers = [model for model in models if model.accepts_reference or "ref_text" in model.fields] or models
         models = [model.with_reference() if model in readers else model for model in models]
     if options.precision and all(model.precision != options.precision for model in models):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import os
 import pickle
-from collections.abc import Generator, Hashable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -113,7 +113,12 @@ def feed_from_driver(units: Spool) -> ray.data.Dataset:
             for number, rows in enumerate(read_blobs(file, sizes)):
                 yield message(Unit(number, rows))
 
-    return ray.data.from_items([0], override_num_blocks=1).map_batches(feed, batch_size=None, **beside_driver())  # type: ignore[arg-type]
+    return feed_beside_driver(feed)
+
+
+def feed_beside_driver(feed: Callable[[Any], Iterator[pa.Table]]) -> ray.data.Dataset:
+    """The messages of one generator, which runs on the driver's node."""
+    return ray.data.from_items([0], override_num_blocks=1).map_batches(feed, batch_size=None, **_beside_driver())  # type: ignore[arg-type]
 
 
 def score_on_ray(
@@ -122,7 +127,7 @@ def score_on_ray(
     """Each unit's id with its outcome, and the feed's other messages, in no particular order."""
     files = {name: path.resolve() for name, path in model.files.items()}
     digests = {name: file_digest(path) for name, path in files.items()}
-    coordinator: Any = ray.remote(**beside_driver())(Coordinator).remote(files)
+    coordinator: Any = ray.remote(**_beside_driver())(Coordinator).remote(files)
     context = feed.context  # this dataset's own copy
     context.target_max_block_size = 1  # a block for each message
     context.enable_progress_bars = context.print_on_execution_start = False
@@ -162,5 +167,5 @@ def ray_errors_explained() -> Iterator[None]:
         raise UserError(f"Ray ended the job, for the reason below. Finished work is kept.\n{error}") from error
 
 
-def beside_driver() -> dict[str, Any]:
+def _beside_driver() -> dict[str, Any]:
     return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}

@@ -45,8 +45,8 @@ class JobSummary:
     def tokens(self, metric: str) -> int:
         return sum(work["tokens"] for (_, _, scored), work in self.actors.items() if scored == metric)
 
-    def described(self) -> dict[str, Any]:
-        counts = {name: value for name, value in vars(self).items() if isinstance(value, int)}
+    def for_record(self) -> dict[str, Any]:
+        counts = {name: getattr(self, name) for name in ("rows", "distinct_pairs", "reused_pairs", "scored_pairs")}
         actors = [
             {"name": name, "device": device, "metric": metric, **work}
             | {f"{unit}_per_second": work[unit] / max(work["seconds"], 1e-9) for unit in ("pairs", "tokens")}

@@ -67,9 +67,11 @@ class UnitScorer:
                 if len(rows) > 1:
                     waiting += [rows.slice(len(rows) // 2), rows.slice(0, len(rows) // 2)]
                 elif len(outcome.failed) < _FAILURES_IN_UNIT:
-                    outcome.failed[rows["key"][0].as_py()] = f"the model raised {_described(error)}"
+                    outcome.failed[rows["key"][0].as_py()] = f"the model raised {_first_line_of(error)}"
                 else:
-                    raise UserError(f"The model fails on row after row, in {self.name}: {_described(error)}") from error
+                    raise UserError(
+                        f"The model fails on row after row, in {self.name}: {_first_line_of(error)}"
+                    ) from error
             else:
                 self._record(rows, prediction, outcome)
         now = time.perf_counter()
@@ -86,7 +88,7 @@ class UnitScorer:
                 return
             problem = _NOT_FINITE
         except Exception as error:
-            problem = _described(error)
+            problem = _first_line_of(error)
         raise BrokenEngineError(
             f"{self.model.name} fails even on a row that is known to be good, in {self.name} ({self.device}): "
             f"{problem}. The fault lies in the model or the device, not in your rows. Finished work is kept."
@@ -114,10 +116,10 @@ def prediction_table(model: Model, prediction: Prediction, keys: pa.Array) -> pa
     except (pa.ArrowException, AttributeError, KeyError) as error:
         raise UserError(
             f"{model.name} must return a qe_ray.Prediction with one score for each row, and a value for each row "
-            f"in each of its details ({_described(error)})."
+            f"in each of its details ({_first_line_of(error)})."
         ) from error
 
 
-def _described(error: Exception) -> str:
+def _first_line_of(error: Exception) -> str:
     first_line = str(error).partition("\n")[0]
     return f"{type(error).__name__}: {first_line}"

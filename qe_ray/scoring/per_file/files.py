@@ -45,7 +45,7 @@ def corpus_files(corpus: Input, folder: Location, settings: str, from_common_fol
     """Each is named by its path below the folder or glob that was given, or below the folder common to all."""
     singles = list(corpus.each_file())
     if any(len(single.files) != 1 or single.files[0].is_pipe for _, single in singles):
-        raise UserError(f"--per-file takes files that each hold a table, and {corpus.name} is something else.")
+        raise UserError(f"--per-file takes files that each hold a whole table. Leave it out to score {corpus.name}.")
     common = posixpath.commonpath([posixpath.dirname(file.path) for file in corpus.files]) if from_common_folder else ""
     inputs = set(map(_real_path, corpus.files))
     files: dict[str, CorpusFile] = {}

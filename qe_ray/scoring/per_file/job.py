@@ -30,7 +30,9 @@ def score_per_file(
     if server := next((model for model in models.values() if model.concurrency), None):
         raise UserError(f"{server.name} runs without Ray, and --per-file needs Ray. Leave out --per-file.")
     if listener := next((model for model in models.values() if "audio" in model.fields), None):
-        raise UserError(f"{listener.name} reads audio, and --per-file cannot tell when a clip changes. Leave it out.")
+        raise UserError(
+            f"{listener.name} reads audio, and --per-file cannot tell when a clip changes. Leave out --per-file."
+        )
     keys = {metric: model.signature.key for metric, model in models.items()}
     settings = repr([keys, keep, corpus.options, options.on_error])
     files = corpus_files(corpus, output.location, settings, from_common_folder)

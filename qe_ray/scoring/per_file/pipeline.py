@@ -6,6 +6,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from qe_ray.console import progress, say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.options import JobOptions
-from qe_ray.scoring.job import described
+from qe_ray.scoring.job import model_label
 from qe_ray.scoring.models import say_untrained_languages
 from qe_ray.scoring.per_file.bundle import Bundle, Fed, Written
 from qe_ray.scoring.placement import Pool
@@ -34,13 +35,14 @@ _LEAST_BYTES_AN_ACTOR = 16 << 10  # of files, for another actor to be worth star
 class _Reader:
     """Turns the numbers of bundles into their messages."""
 
-    def __init__(self, stored: list[Any], *arguments: Any) -> None:
-        self._stored, self._arguments = stored, arguments
+    def __init__(self, stored_bundles: list[Any], metric: str, pool: Pool, run: str, job_bytes: int) -> None:
+        self._stored = stored_bundles
+        self._messages_of = partial(Bundle.messages, metric=metric, pool=pool, run=run, job_bytes=job_bytes)
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         try:
             for number in batch["id"].to_pylist():
-                yield from map(message, ray.get(self._stored[number]).messages(*self._arguments))
+                yield from map(message, self._messages_of(ray.get(self._stored[number])))
         except UserError as error:
             yield message(error)
 
@@ -74,7 +76,7 @@ class Pipeline:
     def run(self) -> None:
         for metric, model in self.models.items():
             pool = pool_for(model, self.options)
-            say(f"Scoring with {described(model)} on {counted(pool.actors, 'Ray actor')}")
+            say(f"Scoring with {model_label(model)} on {counted(pool.actors, 'Ray actor')}")
             self._writers += [_start_writer() for _ in range(len(self._writers), self._helpers(pool))]
             total = sum(len(bundle.files) for bundle in self.bundles)
             with closing(self._scored_bundles(metric, pool)) as scored, progress(total, "files") as advance:
@@ -137,7 +139,8 @@ class Pipeline:
             raise ray.get(self._writers[0].call.remote(bundle.refusal, metric, outcome.failed))
 
     def _write(self, scored: Iterator[Bundle | None], advance: Callable[[int], object]) -> None:
-        idle, busy = list(self._writers), dict[Any, Any]()
+        idle = list(self._writers)
+        busy: dict[Any, Any] = {}  # each call under way, with its writer
 
         def collect(timeout: float | None) -> None:
             for task in ray.wait(list(busy), timeout=timeout)[0]:
