@@ -176,6 +176,17 @@ def test_rerank_picks_the_lowest_score_unasked(metricx, sample, tmp_path):
         assert pick["qe_score"] == pytest.approx(lowest, abs=1e-4)
 
 
+@pytest.mark.parametrize("name", ["metricx-24-hybrid-large-v2p6", "metricx-23-large-v2p0", "metricx-23-qe-large-v2p0"])
+def test_verify_unmasks_a_stand_in_with_a_released_name(cli, metricx, tmp_path, name):
+    code, output, _ = cli("verify", "--model", linked(metricx, tmp_path / name), "--rows", 2)
+    assert code == 1 and f"google/{name}'s published scores" in output and "MISMATCH" in output
+
+
+def test_verify_compares_other_models_with_fp32(metricx):
+    (check,) = qe_ray.verify(model=metricx, precision="bf16", rows=16).to_pylist()
+    assert "fp32" in check["check"] and 0 < check["found"] < check["limit"]
+
+
 @pytest.mark.parametrize(
     ("name", "files", "options", "message"),
     [

@@ -8,9 +8,11 @@ from qe_ray.engine.shards import Shards
 from qe_ray.engine.t5_layout import T5Settings, t5_shapes
 from qe_ray.errors import UserError
 from qe_ray.models.files import Folder, HubRepository, Repository, file_digest, hub_id, read_config
+from qe_ray.models.metricx.published import published_scores
 from qe_ray.models.metricx.versions import VERSION_FILE, read_version, version_file
 from qe_ray.models.packed import PackedModel
 from qe_ray.models.protocol import fingerprint
+from qe_ray.models.verification import PublishedScores
 from qe_ray.models.weight_files import first_file_of, read_shards, shard_digests, weight_files
 from qe_ray.options import ModelOptions
 
@@ -62,6 +64,9 @@ class MetricXModel(PackedModel):
         from qe_ray.models.metricx.engine import MetricXEngine, Network
 
         return MetricXEngine(*self.load_both(self.tokeniser, lambda kernels: Network(self, kernels)))
+
+    def published_scores(self) -> PublishedScores:
+        return published_scores(self.version.name, self.name)
 
     def weights(self) -> Shards:
         return read_shards(self.files)
