@@ -81,7 +81,7 @@ class Clips:
         paths = [batch[AUDIO_PATH][index]] if AUDIO_PATH in batch.column_names else []
         for path in (members.get("path", pa.NA), *paths):
             if is_text(path.type) and (name := (path.as_py() or "").strip()):
-                return _located(name, self._input.file_of(row))
+                return located(name, self._input.file_of(row))
         raise UserError("it holds neither the bytes of a sound file nor a path to one.")
 
 
@@ -105,7 +105,7 @@ def _embedded(members: dict[str, pa.Scalar]) -> memoryview | None:
         raise UserError("its `array` and `sampling_rate` are not one channel of samples and their rate.") from error
 
 
-def _located(name: str, table: Location | None) -> Location:
+def located(name: str, table: Location | None) -> Location:
     """A path is relative to the table's folder. For a table in memory or in a pipe, that is the current folder."""
     if name.startswith(_OBJECT_STORES):
         return Location.of(name)
