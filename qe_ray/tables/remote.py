@@ -88,6 +88,10 @@ class PatientFile(io.RawIOBase):
     def tell(self) -> int:
         return self._file.tell()
 
+    def readall(self) -> bytes:
+        """In one request. RawIOBase would make one for each 8 KB."""
+        return bytes(self._patiently(self._file.read))
+
     def readinto(self, buffer: Any) -> int:
         content = self._patiently(self._file.read, len(buffer))
         buffer[: len(content)] = content
