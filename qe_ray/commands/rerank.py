@@ -41,12 +41,15 @@ def rerank(
     fitted = None if calibration is None else Calibration.of(calibration)
     metrics = fitted.chosen_metrics(metric, table_input) if fitted else chosen_metric(metric, table_input)
     loaded = LoadedTable.read(table_input, metrics, everything=True, allow_null=True)
-    loaded = loaded.directed(lower_is_better, higher_is_better)
     target = table_target(output, loaded.files + (fitted.files if fitted else []))
     if fitted:
-        merit = fitted.combined(fitted.directed(loaded))
+        from qe_ray.calibration.applying import combined_for_decisions
+
+        loaded = fitted.directed(loaded, lower_is_better, higher_is_better)
+        merit = combined_for_decisions(fitted, loaded)
     else:
+        loaded = loaded.directed(lower_is_better, higher_is_better)
         merit = loaded.metric.merit
-        refuse_reversed(loaded)
+    refuse_reversed(loaded)
     picks = pick(loaded, candidate_groups(loaded), merit, allowed)
     return deliver(loaded.table.take(picks), table_input.signatures, target)
