@@ -65,7 +65,8 @@ def filter(
             sieve.note(batch)
         _say_if_out_of_reach(rule, head.metric, sieve.best_merit)
 
-        schema, kept = signed(corpus.schema, table_input.signatures), corpus.filtered(sieve.masks())
+        schema = signed(corpus.schema, table_input.signatures, table_input.has_current_flags)
+        kept = corpus.filtered(sieve.masks())
         if mirror:
             mirror.write(schema, kept, list(table_input.rows_by_file))
         elif target:

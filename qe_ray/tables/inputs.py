@@ -62,7 +62,8 @@ class Input:
         self.rows = 0
         self.rows_by_file: list[int] = []  # in the order of `files`
         self.column_names: list[str] = []  # as the files spell them
-        self.stored_format: int | None = None  # the lowest, among the files that qe-ray wrote
+        # Whether the stored flags hold for all rows read so far. These options may give other texts or languages.
+        self.has_current_flags = not (options.tgt_lang or options.columns)
         self._parts = parts
         self._files_by_label = {str(file): file for file in self.files}
         self._bad_lines = BadLines(skip_bad_lines)
@@ -177,8 +178,7 @@ class Input:
         self.column_names = list(dict.fromkeys(self.column_names + [name.strip() for name in piece.column_names]))
         if (signatures := signatures_of(piece, renamer)) not in self._signed:
             self._signed.append(signatures)
-        if piece.stored_format is not None:
-            self.stored_format = min(piece.stored_format, self.stored_format or piece.stored_format)
+        self.has_current_flags &= piece.has_current_flags
 
     def _without_long_segments(self, batch: pa.Table, origin: Origin) -> tuple[pa.Table, Origin]:
         keep = np.ones(len(batch), bool)

@@ -25,13 +25,6 @@ LABELLED = (*LANGUAGES, "doc_id", "score")  # what fitting and evaluating need
 _MOST_SLICES = 500
 
 
-def has_current_flags(table_input: Input) -> bool:
-    """Whether `score` wrote the flags of all that was read so far, knowing as much as we do now."""
-    is_read_as_stored = not (table_input.options.tgt_lang or table_input.options.columns)
-    knew_languages = table_input.stored_format != 1  # format 1 has no wrong_language
-    return bool(table_input.signatures) and is_read_as_stored and knew_languages
-
-
 @dataclass(frozen=True)
 class LoadedTable:
     """The rows of an input with their metrics, and the labels and groups that follow from them."""
@@ -170,7 +163,7 @@ class LoadedTable:
     @cached_property
     def flags(self) -> dict[str, np.ndarray]:
         """A mask for each flag that bears on decisions. Read the table with `FLAG_COLUMNS` for this."""
-        return table_flags(self.table, has_current_flags(self.input))
+        return table_flags(self.table, self.input.has_current_flags)
 
     @cached_property
     def systems(self) -> Labels:

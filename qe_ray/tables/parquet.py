@@ -20,10 +20,15 @@ _KEY = b"qe_ray"
 _FORMAT_1_DETAILS = ("mqm_score", "error_spans")
 
 
-def signed(schema: pa.Schema, signatures: Signatures) -> pa.Schema:
-    """Notes in the metadata which model gave each column of scores that the schema has."""
+def signed(schema: pa.Schema, signatures: Signatures, current_flags: bool = False) -> pa.Schema:
+    """Notes in the metadata which model gave each column of scores that the schema has.
+
+    `current_flags` vouches that this version computed the flags from the table's present texts and languages,
+    which spares later commands that work.
+    """
     stored = {column: asdict(signature) for column, signature in signatures.items() if column in schema.names}
-    return schema.with_metadata({_KEY: json.dumps({"format": FORMAT, "signatures": stored})})
+    metadata = {"format": FORMAT, "signatures": stored, "current_flags": current_flags}
+    return schema.with_metadata({_KEY: json.dumps(metadata)})
 
 
 def stored_signatures(schema: pa.Schema, file: str) -> Signatures:
@@ -42,10 +47,10 @@ def stored_signatures(schema: pa.Schema, file: str) -> Signatures:
         ) from error
 
 
-def stored_format(schema: pa.Schema) -> int | None:
-    """None if qe-ray did not write the table. Call `stored_signatures` first, which refuses damaged metadata."""
+def has_current_flags(schema: pa.Schema) -> bool:
+    """What `signed` noted. Call `stored_signatures` first, which refuses damaged metadata."""
     metadata = schema.metadata or {}
-    return json.loads(metadata[_KEY])["format"] if _KEY in metadata else None
+    return _KEY in metadata and json.loads(metadata[_KEY]).get("current_flags") is True
 
 
 def _format_1_signatures(stored: dict[str, Any], schema: pa.Schema) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def ids(table):
 def save(table, path, **signature):
     path.parent.mkdir(parents=True, exist_ok=True)
     signatures = {"qe_score": Signature("model", "0" * 32, "fast", "fp32", False, **signature)}
-    pq.write_table(table.replace_schema_metadata(signed(table.schema, signatures).metadata), path)
+    pq.write_table(table.replace_schema_metadata(signed(table.schema, signatures, True).metadata), path)
     return path
 
 
@@ -77,6 +77,13 @@ def test_a_target_language_given_after_scoring_is_checked(tmp_path):
     unflagged = with_columns(ROWS.drop_columns("tgt_lang"), {"flags": [[]] * len(ROWS)}).take([0, 3])
     scores = save(unflagged, tmp_path / "scores.parquet")
     assert ids(qe_ray.filter(scores, min_score=0.6, tgt_lang="German")) == ["sound"]
+    qe_ray.filter(scores, rewritten := tmp_path / "all.parquet", top=1, tgt_lang="de", allow="wrong_language")
+    assert ids(qe_ray.filter(rewritten, min_score=0.6)) == ["sound"]
+
+
+def test_current_flags_are_trusted_and_stay_so(tmp_path):
+    scores = save(with_columns(ROWS, {"flags": [[]] * len(ROWS)}).take([0, 3]), tmp_path / "scores.parquet")
+    assert ids(qe_ray.filter(qe_ray.filter(scores, top=1), top=1)) == ["sound", "wrong_language"]
 
 
 def test_flags_from_before_the_language_check_are_completed(tmp_path):
@@ -85,6 +92,12 @@ def test_flags_from_before_the_language_check_are_completed(tmp_path):
     metadata = {"qe_ray": json.dumps({"format": 1, "signature": signature})}
     pq.write_table(table.replace_schema_metadata(metadata), scores := tmp_path / "scores.parquet")
     assert ids(qe_ray.filter(scores, min_score=0.6)) == ["sound"]
+    for rewritten in (
+        qe_ray.filter(scores, top=1, allow="wrong_language"),
+        qe_ray.rerank(scores, columns={"doc_id": "id"}),
+    ):
+        assert len(rewritten) == 2
+        assert qe_ray.filter(rewritten, min_score=0.6)["tgt_text"] == table["tgt_text"][:1].cast(pa.large_string())
 
 
 def test_two_aligned_files(cli, tmp_path):
