@@ -2,16 +2,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 
 import pyarrow as pa
 
 from qe_ray.console import say
 from qe_ray.decisions.filtering import Rule, Sieve
 from qe_ray.options import ReadOptions
+from qe_ray.tables.columns import common_schema, conform
 from qe_ray.tables.corpus import Corpus
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.flags import allowed_flags
-from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.inputs import Input, Shape, TableLike
 from qe_ray.tables.metrics import Metric, MetricLike, Names, chosen_metric
 from qe_ray.tables.mirror import Mirror
 from qe_ray.tables.parquet import signed
@@ -49,7 +51,7 @@ def filter(
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
     mirror = Mirror.if_asked_for(output, table_input, format)
     target = None if mirror else table_target(output, table_input.files)
-    beside = mirror.location / "notes" if mirror else target
+    beside = mirror.location / "notes" if mirror else target  # scratch files lie in the folder of this location
 
     with ExitStack() as scratch:
         # Parquet is as quick to read again as a copy would be, and a folder may be too large for one.
@@ -65,14 +67,16 @@ def filter(
             sieve.note(batch)
         _say_if_out_of_reach(rule, head.metric, sieve.best_merit)
 
-        schema = signed(corpus.schema, table_input.signatures, table_input.has_current_flags)
+        sign = partial(signed, signatures=table_input.signatures, current_flags=table_input.has_current_flags)
         kept = corpus.filtered(sieve.masks())
         if mirror:
-            mirror.write(schema, kept, list(table_input.rows_by_file))
-        elif target:
-            write_table(target, schema, (batch for _, batch in kept))
+            mirror.write([Shape(rows, sign(schema)) for rows, schema in table_input.shapes], kept)
         else:
-            return pa.concat_tables(batch for _, batch in kept).replace_schema_metadata(schema.metadata)
+            schema = sign(common_schema(shape.schema for shape in table_input.shapes if shape.rows))
+            batches = (conform(batch, schema) for _, batch in kept)
+            if target is None:
+                return pa.concat_tables(batches)
+            write_table(target, schema, batches)
     return pa.table({"outcome": list(sieve.counts), "rows": list(sieve.counts.values())})
 
 

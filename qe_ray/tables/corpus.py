@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import Wanted, common_schema, concatenated, conform
+from qe_ray.tables.columns import Wanted, concatenated
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric, MetricLike, metric_column, resolve_metrics, wanted_with
@@ -22,7 +22,6 @@ class Corpus:
     def __init__(self, table_input: Input, metric: MetricLike, copy: Spool | None) -> None:
         self.input, self._metric, self._copy = table_input, metric, copy
         self._wanted = wanted_with(metric, Wanted(everything=True))
-        self.schema = pa.schema([])  # one for all batches, known after a pass
         if copy is not None:
             for batch in table_input.batches(self._wanted):
                 copy.append(batch)
@@ -39,8 +38,6 @@ class Corpus:
         """`metric` is that of `head`, the first batch, in the direction that is meant."""
         start = 0
         for batch in self._batches():
-            if batch.schema != self.schema:
-                self.schema = common_schema([self.schema, batch.schema])
             loaded = self._loaded(batch, [], start)
             if self._all_values is not None:
                 values = self._all_values[loaded.rows]
@@ -58,7 +55,7 @@ class Corpus:
             batch = next(batches, None)
             if batch is None or len(batch) != len(mask):
                 raise self._changed()
-            yield len(batch), conform(batch.filter(mask), self.schema)
+            yield len(batch), batch.filter(mask)
         if next(batches, None) is not None:
             raise self._changed()
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +48,13 @@ class _Part:
     partition: Mapping[str, str] = field(default_factory=dict)
 
 
+class Shape(NamedTuple):
+    """How many rows one file gave, and a schema that fits them all."""
+
+    rows: int
+    schema: pa.Schema
+
+
 class Input:
     """Rows from files or from memory. It can be passed over more than once.
 
@@ -60,7 +67,7 @@ class Input:
         self.files = [file for part in parts for file in part.files]
         self.options = options
         self.rows = 0
-        self.rows_by_file: list[int] = []  # in the order of `files`
+        self.shapes: list[Shape] = []  # one for each name that `each_file` gives
         self.column_names: list[str] = []  # as the files spell them
         # Whether the stored flags hold for all rows read so far. These options may give other texts or languages.
         self.has_current_flags = not (options.tgt_lang or options.columns)
@@ -110,26 +117,28 @@ class Input:
             yield part.name, single
 
     def batches(self, wanted: Wanted) -> Iterator[pa.Table]:
-        """Their schemas may differ: see `common_schema`."""
-        self.rows, self.rows_by_file, self._origins, self._signed = 0, [], [], []
+        """One pass over the rows. The batches may differ in their columns: `common_schema` unites them."""
+        self.rows, self.shapes, self._origins, self._signed = 0, [], [], []
         renamer, integers = Renamer(wanted, self.options.columns), ExactIntegers()
         counts: Counter[str] = Counter()
         notes: list[str] = []
         for part in self._parts:
-            part_counts: Counter[str] = Counter()
+            rows_before, schema = self.rows, pa.schema([])
             reading = Reading(self.options, renamer, self._bad_lines, part.partition, notes)
             for piece in map(reading.with_partition, part.read(reading)):
                 batch, origin = batch_of(piece, renamer, self.options, integers), piece.origin
                 if self._bad_lines.skip:
                     batch, origin = self._without_long_segments(batch, origin)
                 self._take_note_of(piece, renamer)
-                part_counts[origin.file] += len(batch)
+                counts[origin.file] += len(batch)
+                schema = columns.common_schema([schema, batch.schema])
                 if len(batch) or (self._is_one_of_many and not self._origins):
                     self._origins.append((self.rows, origin))
                     self.rows += len(batch)
                     yield batch
-            self.rows_by_file += [part_counts[str(file)] for file in part.files]
-            counts.update(part_counts)
+            if self.shapes and schema == self.shapes[-1].schema:
+                schema = self.shapes[-1].schema  # so that thousands of files share one copy
+            self.shapes.append(Shape(self.rows - rows_before, schema))
         if not self._is_one_of_many:
             self._report(counts, notes)
 

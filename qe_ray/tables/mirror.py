@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from qe_ray.errors import UserError
+from qe_ray.tables.columns import conform
 from qe_ray.tables.compression import COMPRESSORS
-from qe_ray.tables.inputs import Input
+from qe_ray.tables.inputs import Input, Shape
 from qe_ray.tables.locations import TABLE_SUFFIXES, Location
 from qe_ray.tables.outputs import OutputFolder, output_location
 from qe_ray.tables.writers import WRITERS, OutputLike, table_target, write_table
@@ -45,19 +46,20 @@ class Mirror:
             raise UserError("--format is for filtering a folder into a folder. A single file's name sets its format.")
         return None
 
-    def write(self, schema: pa.Schema, batches: Iterator[tuple[int, pa.Table]], rows_by_file: Sequence[int]) -> None:
+    def write(self, shapes: Sequence[Shape], batches: Iterator[tuple[int, pa.Table]]) -> None:
         """Each batch comes with the number of input rows that it was cut from. None of them spans two files."""
 
-        def batches_of_file(rows_left: int) -> Iterator[pa.Table]:
+        def batches_of_file(shape: Shape) -> Iterator[pa.Table]:
+            rows_left = shape.rows
             while rows_left > 0:
                 input_rows, batch = next(batches)
                 rows_left -= input_rows
-                yield batch
+                yield conform(batch, shape.schema)
 
         with self._folder.held():
             self._folder.begin(self._names)
-            for name, rows in zip(self._names, rows_by_file, strict=True):
-                write_table(self.location / name, schema, batches_of_file(rows))
+            for name, shape in zip(self._names, shapes, strict=True):
+                write_table(self.location / name, shape.schema, batches_of_file(shape))
             next(batches, None)  # lets the reader finish, and make its last checks
 
 

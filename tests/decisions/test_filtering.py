@@ -218,6 +218,27 @@ def test_a_folder_keeps_its_structure_and_top_spans_its_files(cli, shards, tmp_p
     assert list(stored_signatures(pq.read_schema(clean / "zh/b.parquet"), "")) == ["qe_score"]
 
 
+def test_each_file_of_a_folder_keeps_its_own_columns(tmp_path):
+    tables = {
+        "a": pa.table({"id": [1], "qe_score": [0.9]}),
+        "b": pa.table({"id": ["x"], "qe_score": [0.8], "url": ["u"]}),
+    }
+    for name, table in tables.items():
+        save(table, tmp_path / "scores" / f"{name}.parquet")
+    qe_ray.filter(tmp_path / "scores", tmp_path / "clean", top=1)
+    for name, table in tables.items():
+        assert pq.read_table(tmp_path / "clean" / f"{name}.parquet").to_pylist() == table.to_pylist()
+
+
+def test_a_wmt_folder_is_filtered_into_one_file(tmp_path):
+    files = {"sources/en-de.txt": "One\nTwo\n", "system-outputs/en-de/a.txt": "Eins\nZwei\n"}
+    for name, text in (files | {"human-scores/en-de.da.seg.score": "a\t10\na\t90\n"}).items():
+        (file := tmp_path / "wmt" / name).parent.mkdir(parents=True)
+        file.write_text(text)
+    qe_ray.filter([tmp_path / "wmt"], tmp_path / "clean", metric="score", top=0.5, format="txt")
+    assert (tmp_path / "clean" / "wmt.txt").read_text() == "Zwei\n"
+
+
 def test_folders_in_an_object_store(shards, tmp_path):
     store, root = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     store.put(str(shards), f"{root}/scores", recursive=True)
