@@ -14,6 +14,7 @@ from qe_ray.decisions.system_names import short_names
 from qe_ray.decisions.system_scores import ngram_counts
 from qe_ray.evaluation.corpus import corpus_score
 from qe_ray.formatting import counted
+from qe_ray.tables.flags import barring_flags
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric
 from qe_ray.tables.text_flags import FAULTS
@@ -115,7 +116,7 @@ def rank_systems(
 
 
 def _rows(loaded: LoadedTable, metric: Metric, allow: Collection[str]) -> pl.DataFrame:
-    faults = {fault: loaded.flags[fault] for fault in FAULTS if fault not in allow}
+    faults = {flag: rows for flag, rows in barring_flags(loaded.flags, allow).items() if flag in FAULTS}
     if "empty" in faults and faults["empty"].any() and loaded.has("src_text") and loaded.has("tgt_text"):
         # A blank source or reference raises this flag too, and no system is to blame for those.
         faults["empty"] = _is_blank(loaded, "tgt_text") & ~_is_blank(loaded, "src_text")

@@ -233,3 +233,15 @@ def test_a_large_table_gives_the_same_digits_every_time():
     rows = np.arange(300_000)
     table = {"doc_id": rows // 3, "tgt_system": rows % 3, "qe_score": np.random.default_rng(0).random(len(rows))}
     assert qe_ray.compare(pa.table(table)) == qe_ray.compare(pa.table(table))
+
+
+def test_allowing_copies_also_allows_their_language():
+    source = "Our train was late again this morning."
+    table = {
+        "src": [source] * 2,
+        "mt": [source, "Unser Zug kam zu spät."],
+        "tgt_system": ["a", "b"],
+        "qe_score": [2, 1],
+    }
+    systems = qe_ray.compare(table, tgt_lang="de", allow="copy").systems
+    assert (systems["wrong_language"].to_pylist(), systems["not_ranked"].to_pylist()) == ([1, 0], [None, None])
