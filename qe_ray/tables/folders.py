@@ -134,7 +134,7 @@ def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Locat
         if name.startswith(_HIDDEN) or name in _NO_TABLES:
             continue
         if not _is_folder(entry, entries[name]):
-            if entry.suffix in (*TABLE_SUFFIXES, ".json"):
+            if entry.suffix in TABLE_SUFFIXES:
                 yield entry, result_folder
         elif not (is_ours and name in _OUR_OTHER_FOLDERS):
             for file, inner_result_folder in _walk(entry, visited):

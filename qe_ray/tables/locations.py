@@ -26,7 +26,11 @@ from qe_ray.tables.remote import PatientFile, with_retries
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
-TABLE_SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".tmx", ".xlf", ".xliff", ".xml")
+# A file with one of these endings is always meant as a table, which is not so for .txt.
+TABLE_SUFFIXES = (
+    *(".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx"),
+    *(".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml"),
+)
 _STANDARD_INPUT = "/dev/stdin"
 _WEB_PROTOCOLS = ("hf://", "http://", "https://")  # no object stores: being offline must not mean minutes of waiting
 _REMOTE_BLOCK_BYTES = 8 << 20

@@ -17,7 +17,7 @@ from qe_ray.tables.locations import TABLE_SUFFIXES, Location
 from qe_ray.tables.outputs import OutputFolder, output_location
 from qe_ray.tables.writers import WRITERS, OutputLike, table_target, write_table
 
-_ENDING = "|".join(map(re.escape, {*TABLE_SUFFIXES, *WRITERS, *COMPRESSORS, ".json"}))
+_ENDING = "|".join(map(re.escape, {*TABLE_SUFFIXES, *WRITERS, *COMPRESSORS}))
 _ENDINGS = re.compile(f"({_ENDING})+$", re.IGNORECASE)
 
 

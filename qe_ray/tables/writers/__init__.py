@@ -92,7 +92,7 @@ def write_table(target: Location, schema: pa.Schema, batches: Iterable[pa.Table]
 
 
 def _aligned_targets(targets: list[Location]) -> AlignedTargets:
-    if len(targets) != 2 or any(target.suffix in (*TABLE_SUFFIXES, ".json") for target in targets):
+    if len(targets) != 2 or any(target.suffix in TABLE_SUFFIXES for target in targets):
         raise UserError(
             "-o takes one table, or two plain text files for the sources and the translations, such as clean.en "
             f"clean.de; not {' '.join(map(str, targets)) or 'nothing'}. Put the tables to read before -o."
