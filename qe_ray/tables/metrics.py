@@ -163,7 +163,9 @@ def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -
 def _readings(spec: str) -> list[tuple[str | None, str]]:
     """What a -m value may mean, as (name, column or file). An `=` may be part of the file's or column's name."""
     name, equals, place = spec.partition("=")
-    return [(None, spec), (name, place)] if equals and "/" not in name else [(None, spec)]
+    if not equals or "/" in name:
+        return [(None, spec)]
+    return [(name, place)] if "://" in place else [(None, spec), (name, place)]
 
 
 def _file_named(spec: PathLike) -> tuple[str | None, Location] | None:

@@ -1,5 +1,6 @@
 import json
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -81,3 +82,9 @@ def test_the_signed_columns_are_the_default(tmp_path):
     with pytest.raises(UserError, match="several models: kiwi, metricx"):
         qe_ray.rerank(file)
     assert qe_ray.rerank(file, metric="errors=metricx")["metricx"].to_pylist() == [1]
+
+
+def test_a_file_of_scores_behind_a_url_can_be_named(tmp_path):
+    with fsspec.open(url := f"memory://{tmp_path.name}/scores.txt", "w") as file:
+        file.write("0.1\n0.9\n")
+    assert qe_ray.filter({"id": ["low", "high"]}, metric=f"kiwi={url}", top=0.5)["id"].to_pylist() == ["high"]
