@@ -12,7 +12,7 @@ from benchmarks import reporting
 from benchmarks.stand_ins import build_plain, write_encoder
 from benchmarks.throughput import read_distinct
 from qe_ray.devices import use_threads
-from qe_ray.engine.packing import BATCH_TOKENS
+from qe_ray.engine.packing import GPU_BATCH_TOKENS
 from qe_ray.models.registry import open_model
 from qe_ray.options import ModelOptions
 from qe_ray.scoring.units import UnitScorer
@@ -37,7 +37,7 @@ def main() -> None:
     use_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         folder = build_plain(Path(scratch), write_encoder(Path(scratch) / "encoder", "tiny"), sent_layer=0)
-        actor = UnitScorer(open_model(folder, ModelOptions(device="cpu", batch_tokens=BATCH_TOKENS["cuda"])), "feeder")
+        actor = UnitScorer(open_model(folder, ModelOptions(device="cpu", batch_tokens=GPU_BATCH_TOKENS)), "feeder")
         actor.check_engine()  # warms it up
         reporting.publish([measure(actor, path) for path in args.data], args.json)
 

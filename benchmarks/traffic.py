@@ -17,7 +17,6 @@ from qe_ray.engine.attention import Attention, attend_flash
 from qe_ray.engine.encoder import Encoder
 from qe_ray.engine.kernels import Kernels, Norm
 from qe_ray.engine.layout import EncoderSettings, encoder_shapes
-from qe_ray.engine.packing import BATCH_TOKENS
 from qe_ray.engine.products import gelu_inside_product
 
 LARGE = EncoderSettings("XLM-RoBERTa", 24, 1024, 16, 4096, 250002, 514, 1, 1e-5, "gelu", "absolute")
@@ -66,7 +65,7 @@ class _Counter(TorchDispatchMode):
 
 def bytes_per_token(fused: bool, shape: EncoderSettings = LARGE) -> float:
     weights: Any = {name: torch.empty(size, device="meta") for name, size in encoder_shapes(shape, 1).items()}
-    encoder = Encoder(shape, weights, "", meta_kernels(fused), shape.layers, BATCH_TOKENS["cuda"])
+    encoder = Encoder(shape, weights, "", meta_kernels(fused), shape.layers, None)
     batch = encoder.pack([[0] * 64] * 512)
     with _Counter() as counter:
         deque(encoder.layers(batch, firsts_only=False), maxlen=0)

@@ -15,8 +15,14 @@ from torch import Tensor
 Tokens = list[int]
 T = TypeVar("T")
 
-# Tokens in a batch: enough to fill the products, few enough to stay in a processor's cache.
-BATCH_TOKENS = {"cpu": 768, "cuda": 32768}
+GPU_BATCH_TOKENS = 32768
+
+
+def usual_batch_tokens(device: torch.device, is_int8: bool = False) -> int:
+    """Enough to fill the products, and few enough to stay in a processor's cache, which matters most in int8."""
+    if device.type != "cpu":
+        return GPU_BATCH_TOKENS
+    return min(1536, (192 if is_int8 else 384) * max(2, torch.get_num_threads()))
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class Batcher:
 
     def __init__(self, device: torch.device, batch_tokens: int | None, pad_id: int | None) -> None:
         self.device, self.pad_id = device, pad_id
-        self.batch_tokens = batch_tokens or BATCH_TOKENS[device.type]
+        self.batch_tokens = batch_tokens or usual_batch_tokens(device)
         self.tokens_seen = 0
 
     def pack(self, sequences: Sequence[Tokens]) -> Batch:

@@ -62,11 +62,11 @@ def test_native_norm(native, dtype, pre_norm):
 def test_memory_is_used_again_only_when_its_last_view_is_gone():
     from qe_ray.engine.native.memory import empty
 
-    view = empty(300, 7)[0]
-    address, other = view.data_ptr(), empty(300, 7)
+    view = empty(300, 700)[0]
+    address, other = view.data_ptr(), empty(300, 700)
     assert other.data_ptr() != address
     del view
-    assert empty(300, 7).data_ptr() == address
+    assert empty(300, 700).data_ptr() == address
 
 
 @pytest.mark.parametrize("attempt", [lambda: 1 / 0, lambda: torch.zeros(3), lambda: torch.full([3], torch.nan)])

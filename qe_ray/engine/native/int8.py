@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from qe_ray.engine.int8.products import RoundedWeights
 
 _TILE_ROWS = 6  # with a panel's 4 vectors, 24 sums, which leave AVX-512 just enough registers for the operands
+_TASKS_PER_THREAD = 8  # at least, so that none waits long for the last
 _RADIX = 16  # vectors that are rotated in registers at a time
 
 
@@ -113,9 +114,9 @@ def multiply(x: Rounded, weights: RoundedWeights, gelu: bool) -> Tensor:
     rows = len(x.codes)
     result = empty(rows, panels * panel, dtype=torch.float32)
     # A task is one panel, for all rows unless that would leave threads idle.
-    parts = -(-4 * torch.get_num_threads() // panels)
+    parts = -(-_TASKS_PER_THREAD * torch.get_num_threads() // panels)
     task_rows = -(-rows // (parts * _TILE_ROWS)) * _TILE_ROWS
-    operands = (x.codes.view(torch.int32), weights.panels.view(torch.int32), weights.offsets)
+    operands = (x.codes, weights.panels, weights.offsets)
     scaling = (x.steps, x.centres, weights.steps, weights.biases)
     _multiply(panels * parts, *operands, result, rows, task_rows, panels, groups, *scaling, panel=panel, gelu=gelu)
     return result
@@ -137,7 +138,7 @@ def _multiply(
     gelu: bool,
 ) -> None:
     outputs, first_column, first_row = panels * panel, code.task % panels * panel, code.task // panels * task_rows
-    weights += first_column * groups
+    x, weights = x.viewed_as(torch.int32), weights.viewed_as(torch.int32) + first_column * groups
     # The weights come from main memory, so the panel of this thread's next task is fetched during this one.
     upcoming, pace = weights + code.threads * panel * groups, (panel * _TILE_ROWS - 1 + task_rows) // task_rows
     columns = range(0, panel, LANES)

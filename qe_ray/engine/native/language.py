@@ -21,6 +21,7 @@ ELEMENTS = {
     torch.float16: ir.HalfType(),
     torch.bfloat16: ir.IntType(16),
     torch.int32: WORD,
+    torch.int8: ir.IntType(8),
     torch.uint8: ir.IntType(8),
 }
 
@@ -115,6 +116,9 @@ class Pointer:
     def __add__(self, offset: Value | int) -> Pointer:
         steps = self.code.integer(offset).ir
         return Pointer(self.code, self.code.builder.gep(self.address, [steps]), self.dtype)
+
+    def viewed_as(self, dtype: torch.dtype) -> Pointer:
+        return Pointer(self.code, self.code.builder.bitcast(self.address, ELEMENTS[dtype].as_pointer()), dtype)
 
     def item(self, index: Value | int) -> Value:
         """One element."""

@@ -15,7 +15,7 @@ from torch import Tensor
 
 _CACHE_LINE = 64
 _KEPT_OF_EACH_SIZE = 6
-_LARGEST_KEPT = 1 << 26
+_SMALLEST_KEPT, _LARGEST_KEPT = 1 << 17, 1 << 26  # in bytes; malloc keeps smaller blocks itself
 
 _spare: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=_KEPT_OF_EACH_SIZE))
 
@@ -24,13 +24,13 @@ def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     """Like `torch.empty`. Its memory becomes spare when the last view of it is gone."""
     size = math.prod(shape) * dtype.itemsize
     capacity = 1 << (size + _CACHE_LINE).bit_length()
-    if not size or capacity > _LARGEST_KEPT:
+    if not _SMALLEST_KEPT <= capacity <= _LARGEST_KEPT:
         return torch.empty(shape, dtype=dtype)
     try:
         block = _spare[capacity].pop()
     except IndexError:
         block = np.empty(capacity, np.uint8)
-    start = -block.ctypes.data % _CACHE_LINE
-    lent = block[start : start + size]
+        block = block[-block.ctypes.data % _CACHE_LINE :]
+    lent = block[:size]
     weakref.finalize(lent, _spare[capacity].append, block)
     return torch.from_numpy(lent).view(dtype).view(shape)
