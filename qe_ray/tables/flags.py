@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from qe_ray.options import choose
 from qe_ray.tables.columns import TEXT, as_text, is_text
-from qe_ray.tables.text_flags import FAULTS, FLAGS, text_flags
+from qe_ray.tables.labels import text_labels
+from qe_ray.tables.text_flags import FAULTS, FLAGS, LANGUAGE_OPENING, first_letter, needs_language_check, text_flags
 
 FLAG_COLUMNS = ("src_text", "tgt_text", "tgt_lang", "flags")  # what `table_flags` reads, where a table has them
 DECIDING_FLAGS = (*FAULTS, "truncated")  # `unscored` belongs to one metric, and shows in its values
@@ -20,12 +21,32 @@ _NAME_IN_WRITTEN_LIST = re.compile(r"""[^\[\]"',\s]+""")  # as JSON, Python or N
 
 
 def batch_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray]:
-    """A mask for each of `FAULTS`, from the texts. `reference` says whether the model read ref_text."""
-    references = _strings(batch, "ref_text") if reference else None
-    languages = _strings(batch, "tgt_lang") if "tgt_lang" in batch.column_names else None
+    """A mask for each of `FAULTS`, from the texts. `reference` says whether the model read ref_text.
+
+    `text_flags` decides, but sees only the rows that cannot be cleared by the beginnings of their texts.
+    """
     # Speech has no source text. Its stand-in is not blank, and has no words to copy.
-    sources = _strings(batch, "src_text") if "src_text" in batch.column_names else ["?"] * len(batch)
-    return text_flags(sources, _strings(batch, "tgt_text"), references, languages)
+    sources, translations = _texts(batch, "src_text", stand_in="0"), _texts(batch, "tgt_text")
+    languages = _texts(batch, "tgt_lang")
+    in_doubt = _language_in_doubt(translations, languages)
+    source_letters, translation_letters = _first_letters(sources), _first_letters(translations)
+    suspects = in_doubt | (source_letters == translation_letters) | (source_letters == "") | (translation_letters == "")
+    if reference:
+        suspects |= _first_letters(_texts(batch, "ref_text")) == ""
+
+    def of_suspects(column: pa.ChunkedArray) -> list[str]:
+        return list(column.filter(suspects).to_numpy())
+
+    verdicts = text_flags(
+        of_suspects(sources),
+        of_suspects(translations),
+        of_suspects(_texts(batch, "ref_text")) if reference else None,
+        of_suspects(pc.if_else(in_doubt, languages, "")),
+    )
+    masks = {flag: np.zeros(len(batch), bool) for flag in verdicts}
+    for flag, rows in verdicts.items():
+        masks[flag][suspects] = rows
+    return masks
 
 
 def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.ndarray]:
@@ -66,17 +87,37 @@ def _stored_flags(column: pa.ChunkedArray) -> dict[str, np.ndarray] | None:
         column = pc.binary_join_element_wise("[", joined, "]", "")
     if not is_text(column.type) or column.null_count == len(column):
         return None
-    encoded = pc.fill_null(column.cast(TEXT), "").dictionary_encode().combine_chunks()
-    written = encoded.dictionary.to_pylist()
+    rows, written = text_labels(column)
     lists = [_NAME_IN_WRITTEN_LIST.findall(text) for text in written]
     if any(text and not text.startswith("[") for text in written) or set().union(*lists) - set(FLAGS):
         return None
-    rows = np.asarray(encoded.indices)
     return {flag: np.array([flag in names for names in lists])[rows] for flag in DECIDING_FLAGS}
 
 
-def _strings(batch: pa.Table, name: str) -> list[str]:
-    return list(pc.fill_null(as_text(batch[name]), "").to_numpy())
+def _texts(batch: pa.Table, name: str, stand_in: str = "") -> pa.ChunkedArray:
+    """The column without nulls, or `stand_in` for each row if the batch has no such column."""
+    if name not in batch.column_names:
+        return pa.chunked_array([pa.repeat(pa.scalar(stand_in, TEXT), len(batch))])
+    return pc.fill_null(as_text(batch[name]), "")
+
+
+def _first_letters(texts: pa.ChunkedArray) -> np.ndarray:
+    """Empty where there is none among a text's first two characters, as in a blank one."""
+    openings = text_labels(pc.utf8_slice_codeunits(texts, 0, 2))
+    return np.array(list(map(first_letter, openings.names)), "U1")[openings.codes]
+
+
+def _language_in_doubt(translations: pa.ChunkedArray, languages: pa.ChunkedArray) -> np.ndarray:
+    """The identifier takes most of the time, so it reads each distinct opening only once for each language."""
+    openings, targets = text_labels(pc.utf8_slice_codeunits(translations, 0, LANGUAGE_OPENING)), text_labels(languages)
+    cases, case_of_row = np.unique(openings.codes * np.int64(len(targets.names)) + targets.codes, return_inverse=True)
+    opening_codes, target_codes = np.divmod(cases, len(targets.names))
+    doubts = map(
+        needs_language_check,
+        np.array(openings.names, object)[opening_codes],
+        np.array(targets.names, object)[target_codes],
+    )
+    return np.fromiter(doubts, bool)[case_of_row]
 
 
 def flag_lists(masks: Mapping[str, np.ndarray]) -> pa.Array:

@@ -42,14 +42,20 @@ def _encode(column: pa.ChunkedArray) -> pa.DictionaryArray:
     return pc.fill_null(as_text(column), "").dictionary_encode().combine_chunks()
 
 
+def text_labels(column: pa.ChunkedArray) -> Labels:
+    """Each distinct text, as it is, is a label. A null counts as the empty text."""
+    encoded = _encode(column)
+    return Labels(np.asarray(encoded.indices), list(encoded.dictionary.to_numpy(zero_copy_only=False)))
+
+
 def text_codes(column: pa.ChunkedArray) -> np.ndarray:
+    """The codes of `text_labels`, without the work of making the names."""
     return np.asarray(_encode(column).indices)
 
 
 def labels(column: pa.ChunkedArray, name: str, where: Where, blank: str | None = None) -> Labels:
     """A row without a label is refused, unless `blank` names such rows."""
-    encoded = _encode(pc.utf8_trim_whitespace(as_text(column)))
-    result = Labels(np.asarray(encoded.indices), encoded.dictionary.to_pylist())
+    result = text_labels(pc.utf8_trim_whitespace(as_text(column)))
     if "" not in result.names:
         return result
     if blank is None:

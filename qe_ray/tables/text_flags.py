@@ -16,7 +16,7 @@ FAULTS = ("empty", "copy", "wrong_language")  # the text is no translation, what
 FLAGS = (*FAULTS, "truncated", "unscored")
 
 # Most rows are cleared by their first characters, which is much faster than reading them whole.
-_COPY_OPENING, _LANGUAGE_OPENING = 8, 48
+_COPY_OPENING, LANGUAGE_OPENING = 8, 48
 
 _UNTRANSLATABLE = re.compile(
     r"""(?:https?://|www\.)[!-~]+                             # a URL
@@ -106,6 +106,11 @@ def _bare(text: str) -> str:
     return text.translate(_BARE_CHARACTERS)
 
 
+def first_letter(text: str) -> str:
+    """In the form that `is_copy` compares, so a text and its copy have the same one. Empty if it has no letter."""
+    return _bare(text)[:1]
+
+
 def _translatable(text: str) -> str:
     return _UNTRANSLATABLE.sub(" ", text)
 
@@ -117,12 +122,9 @@ def _has_letters(text: str) -> bool:
 def is_wrong_language(translation: str, target: str | None) -> bool:
     """Whether the identifier is sure of another language, and finds none of the target language in the text."""
     accepted = _accepted_codes(target)
-    if not accepted:
+    if not needs_language_check(translation[:LANGUAGE_OPENING], target):
         return False
     hint = accepted[0]
-    opening = translation[:_LANGUAGE_OPENING]
-    if opening.isprintable() and _identified(opening, hint)[0] in accepted:
-        return False
     words = _translatable(translation)
     if not _has_letters(words):
         return False
@@ -131,7 +133,13 @@ def is_wrong_language(translation: str, target: str | None) -> bool:
     codes = _identified(words, hint)
     if codes[0] == "un" or any(code in accepted for code in codes) or _too_alike_to_tell(words, hint, codes[0]):
         return False
-    return _identified(words[-_LANGUAGE_OPENING:], hint)[0] not in accepted  # a long foreign title may come first
+    return _identified(words[-LANGUAGE_OPENING:], hint)[0] not in accepted  # a long foreign title may come first
+
+
+def needs_language_check(opening: str, target: str | None) -> bool:
+    """False if a translation's opening is in the target language, or the identifier does not know that language."""
+    accepted = _accepted_codes(target)
+    return bool(accepted) and not (opening.isprintable() and _identified(opening, accepted[0])[0] in accepted)
 
 
 def _too_alike_to_tell(text: str, target_code: str, identified_code: str) -> bool:

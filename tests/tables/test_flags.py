@@ -104,6 +104,20 @@ def test_any_text_can_be_flagged(text):
     assert ("empty" in flags_of(text, text, "de")) == (not text.strip())
 
 
+TEXTS = st.text("aAäß 0.„ﬁ\u0301\u3000是", max_size=5) | st.sampled_from([SPANISH, CROATIAN, f"„ {SPANISH.upper()}"])
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(st.lists(st.tuples(TEXTS, TEXTS, TEXTS, st.sampled_from(["de", "es", "", None])), max_size=12), st.booleans())
+def test_clearing_rows_by_their_openings_changes_no_flag(rows, reference):
+    rows += [(source, f" {source.upper()}", source, "hr") for source, *_ in rows]
+    names = ("src_text", "tgt_text", "ref_text", "tgt_lang")
+    sources, translations, references, languages = columns = [[row[at] for row in rows] for at in range(4)]
+    masks = batch_flags(pa.table(columns, names), reference)
+    expected = text_flags(sources, translations, references if reference else None, languages)
+    assert {flag: list(mask) for flag, mask in masks.items()} == {flag: list(mask) for flag, mask in expected.items()}
+
+
 def test_rates_on_real_translations(shared_data):
     for file in shared_data.glob("*.parquet"):
         table = pq.read_table(file)
