@@ -24,6 +24,13 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> Location
         raise UserError(
             "Batches here are counted in tokens and sized for the device. Drop --batch_size, or set --batch-tokens."
         )
+    if "sources" in arguments:
+        arguments["sources"], *others = arguments["sources"]
+        if others:
+            raise UserError(
+                "-s takes one file. For shards, give quoted globs that match them in the same order, "
+                "such as -s 'part-*.en' -t 'part-*.de'. For separate test sets, run one command for each."
+            )
     if (gpus := arguments.pop("gpus", None)) is not None:
         meant = {"device": "cuda", "actors": gpus} if gpus else {"device": "cpu"}
         if any(arguments.setdefault(name, value) != value for name, value in meant.items()):

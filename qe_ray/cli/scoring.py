@@ -47,7 +47,7 @@ def add_commands(commands: Commands) -> None:
 
 def _add_plain_text(parser: Parser) -> None:
     group = parser.add_argument_group("plain text, as for comet-score")
-    group.add_argument("-s", "--sources", metavar="FILE")
+    group.add_argument("-s", "--sources", nargs="+", metavar="FILE", help="a file, or a quoted glob of shards")
     group.add_argument("-t", "--translations", nargs="+", metavar="FILE", help="one system a file")
     group.add_argument("-r", "--references", nargs="+", metavar="FILE")
     group.add_argument("--num_samples", "--num-samples", type=int, metavar="N", help="-t has N lines for each source")

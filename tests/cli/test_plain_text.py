@@ -44,6 +44,7 @@ def test_comet_scores_way(cli, files, model, tmp_path):
         (["short.txt"], "src.txt has 3 lines, short.txt has 1 line"),
         (["absent.txt"], "absent.txt does not exist"),
         (["a/out.txt"], "given twice"),
+        (["-s", "short.txt", "-t", "short.txt"], "give quoted globs"),
         (["--batch_size", "8"], "--batch-tokens"),
         (["-r", "src.txt"], "reads no reference"),
         (["--to_json", "src.txt"], "is an input"),
