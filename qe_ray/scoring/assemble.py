@@ -39,7 +39,9 @@ def assemble(
 
     batches = scored_batches()
     first = next(batches)
-    schema = signed(first.schema, earlier | {metric: model.signature for metric, model in models.items()})
+    schema = signed(
+        first.schema, earlier | {metric: model.signature for metric, model in models.items()}, current_flags=True
+    )
     task.written_schema = schema
     write_table(task.output, schema.with_metadata({**schema.metadata, **(metadata or {})}), chain([first], batches))
     return counts
