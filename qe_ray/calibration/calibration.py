@@ -16,7 +16,7 @@ from qe_ray.calibration.variants import PAPER, SCALE
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.signature import Signature
-from qe_ray.tables.columns import fold, missing_column
+from qe_ray.tables.columns import missing_column
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
@@ -125,20 +125,16 @@ class Calibration:
         return replace(self, metrics=self.metrics[:1], combinations={})
 
     def chosen_metrics(self, metric: MetricLike | None, table_input: Input) -> MetricLike:
-        """What -m names. Without it, the table's columns that have the fitted metrics' signatures, or else names.
+        """What -m names. Without it, the table's columns that hold the fitted metrics.
 
-        A column that merely has the fitted name never displaces all the scores that qe-ray put in the table.
+        If none of those is among the scores that qe-ray put in the table, then the user means qe-ray's scores.
         """
         if metric is not None:
             return metric
         names, signatures = table_input.peek()
-        columns = []
-        for fitted in self.metrics:
-            named = [name for name in names if fitted.column and fold(name) == fold(fitted.column)]
-            signed = [name for name, signature in signatures.items() if fitted.is_signed_by(signature)]
-            columns += ([name for name in signed if name in named] or signed or named)[:1]
-        usual = set(signatures) or {DEFAULT_METRIC}.intersection(names)
-        if len(columns) == len(self.metrics) and (not usual or usual.intersection(columns)):
+        columns = [fitted.column_among(names, signatures) for fitted in self.metrics]
+        scored_by_qe_ray = set(signatures) or {DEFAULT_METRIC}.intersection(names)
+        if all(columns) and (not scored_by_qe_ray or scored_by_qe_ray.intersection(columns)):
             return columns
         return chosen_metric(None, table_input) if len(self.metrics) == 1 else chosen_metrics(None, table_input)
 

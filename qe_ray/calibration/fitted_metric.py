@@ -11,7 +11,7 @@ import numpy as np
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.options import COMETKIWI_22
-from qe_ray.signature import Signature
+from qe_ray.signature import Signature, Signatures
 from qe_ray.tables.columns import fold
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.metrics import DEFAULT_METRIC, Metric
@@ -57,6 +57,12 @@ class FittedMetric:
     def is_named_like(self, metric: Metric) -> bool:
         return any(metric.answers_to(name) for name in (self.name, self.column) if name)
 
+    def column_among(self, columns: Sequence[str], signatures: Signatures) -> str | None:
+        """The column of a table that holds this metric: one with its signature, or else one with its name."""
+        named = [column for column in columns if self.column and fold(column) == fold(self.column)]
+        signed = [column for column, signature in signatures.items() if self.is_signed_by(signature)]
+        return next(iter([column for column in signed if column in named] or signed or named), None)
+
     def check_model(self, signature: Signature | None, calibration: str) -> bool:
         """Refuses another model's scores. False if either model is unknown, so that only the scale can tell."""
         if not (signature and self.signature):
@@ -79,12 +85,13 @@ class FittedMetric:
             say(f"{calibration} was fitted to {self.column}. It suits {metric.name} only if that is the same metric.")
 
     def refuse_other_column(self, metric: Metric, table_input: Input, calibration: str) -> None:
-        """A table that also holds the fitted column shows that the chosen one is another metric."""
-        holds_fitted = self.column is not None and fold(self.column) in map(fold, table_input.column_names)
-        if holds_fitted and metric.column and self.is_other_column(metric):
+        """A table that also holds the fitted metric shows that the chosen column is another one."""
+        if not (metric.column and self.is_other_column(metric)):
+            return
+        if column := self.column_among(table_input.column_names, table_input.signatures):
             raise UserError(
-                f"{calibration} was fitted to the column {self.column}, and does not hold for {metric.name}. "
-                f"Pass -m {self.column}, or calibrate on {metric.name}."
+                f"{calibration} was fitted to the column {column}, and does not hold for {metric.name}. "
+                f"Pass -m {column}, or calibrate on {metric.name}."
             )
 
     def directed(self, metric: Metric, calibration: str) -> Metric:
@@ -116,6 +123,10 @@ class PaperMetric(FittedMetric):
 
     def is_named_like(self, metric: Metric) -> bool:
         return super().is_named_like(metric) or metric.answers_to(DEFAULT_METRIC)
+
+    def column_among(self, columns: Sequence[str], signatures: Signatures) -> str | None:
+        has_unsigned_default = DEFAULT_METRIC in columns and DEFAULT_METRIC not in signatures
+        return super().column_among(columns, signatures) or (DEFAULT_METRIC if has_unsigned_default else None)
 
     def check_model(self, signature: Signature | None, calibration: str) -> bool:
         if signature and not self.is_signed_by(signature):
