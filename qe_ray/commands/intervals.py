@@ -11,8 +11,10 @@ from qe_ray.calibration.conformal import IntervalModel
 from qe_ray.calibration.variants import LEVEL
 from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
-from qe_ray.tables.columns import with_columns
+from qe_ray.tables.columns import TEXT, as_text, with_columns
+from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
+from qe_ray.tables.labels import Labels, language_pairs
 from qe_ray.tables.loaded import LANGUAGES, LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import MetricLike, Names
@@ -35,7 +37,7 @@ def intervals(
 ) -> pa.Table:
     """The table with `human_low` and `human_high`, which hold the human score in `level` of the rows."""
     if not 0 < level < 1:
-        raise UserError(f"--level is a share between 0 and 1, such as 0.9; not {level:g}.")
+        raise UserError(f"--level must be a share between 0 and 1, such as 0.9, not {level:g}.")
     calibration = Calibration.of(calibration).without_combination()
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
     metrics = calibration.chosen_metrics(metric, table_input)
@@ -44,7 +46,7 @@ def intervals(
     if target and target.suffix == ".txt":
         raise UserError(f"{target} would hold the translations alone, without their intervals. Write a table instead.")
     paired = _with_languages(calibration.directed(loaded, lower_is_better, higher_is_better), calibration)
-    pairs = dict(paired.pairs.masks())
+    pairs = dict(_pairs_as_fitted(paired, calibration).masks())
     if missing := sorted(pairs.keys() - calibration.intervals.keys()):
         raise UserError(
             f"{calibration.name} has no intervals for {', '.join(missing)} (it has: "
@@ -53,6 +55,7 @@ def intervals(
         )
     calibration.metrics[0].refuse_other_column(paired.metric, table_input, calibration.name)
     calibration.check(paired.with_scores())
+    refuse_reversed(paired)
     # A calibration that stores no direction was fitted to the scores as they stand.
     scores = paired.metric.merit if calibration.metrics[0].lower_is_better else paired.metric.values
     low, high = np.empty(len(loaded)), np.empty(len(loaded))
@@ -71,6 +74,24 @@ def _with_languages(loaded: LoadedTable, calibration: Calibration) -> LoadedTabl
             f"{loaded.input.name} states no languages, and {calibration.name} has intervals for: "
             f"{', '.join(calibration.intervals) or 'none'}. Name the pair with --src-lang and --tgt-lang."
         )
-    source, _, target = next(iter(calibration.intervals)).partition("-")
-    languages = {"src_lang": pa.repeat(source, len(loaded)), "tgt_lang": pa.repeat(target, len(loaded))}
+    src_lang, _, tgt_lang = next(iter(calibration.intervals)).partition("-")
+    languages = {"src_lang": pa.repeat(src_lang, len(loaded)), "tgt_lang": pa.repeat(tgt_lang, len(loaded))}
     return replace(loaded, table=with_columns(loaded.table, languages))
+
+
+def _pairs_as_fitted(loaded: LoadedTable, calibration: Calibration) -> Labels:
+    """Each row's language pair, under the name that the calibration has for it.
+
+    A table with zh-TW alone calls it `zh`, which is the other variety in a calibration that has both. So the
+    calibration's pairs are added as further rows while the names are chosen.
+    """
+    if not all(map(loaded.has, LANGUAGES)) or not any("_" in pair for pair in calibration.intervals):
+        return loaded.pairs
+    fitted = pa.table(
+        {
+            "src_lang": pa.array([pair.partition("-")[0] for pair in calibration.intervals], TEXT),
+            "tgt_lang": pa.array([pair.rpartition("-")[2] for pair in calibration.intervals], TEXT),
+        }
+    )
+    given = pa.table({column: as_text(loaded.table[column]) for column in LANGUAGES})
+    return language_pairs(pa.concat_tables([given, fitted]), loaded.where).take(np.arange(len(loaded)))

@@ -79,3 +79,8 @@ def test_scores_that_fall_with_quality_are_not_submitted(rated, for_errors):
         qe_ray.submit(rated, for_errors)
     with pytest.raises(UserError, match="runs against the human scores"):
         qe_ray.submit(negated(rated, "qe_score"), "paper")
+
+
+def test_scores_that_fall_with_quality_get_no_intervals(rated, upright):
+    with pytest.raises(UserError, match="runs against the human scores"):
+        qe_ray.intervals(negated(rated, "qe_score"), upright)

@@ -227,3 +227,27 @@ def test_submit_and_evaluate_load_no_model_code(rated, calibration, tmp_path):
     measured = qe_ray_process("evaluate", table, "--calibration", tmp_path / "c.json", env=environment)
     assert (refused.returncode, measured.returncode) == (2, 0)
     assert not re.search(r"\| +(torch|qe_ray\.models\.comet|qe_ray\.engine)", refused.stderr + measured.stderr)
+
+
+@pytest.mark.parametrize("calibration_kind", ["paper", "fitted"])
+@pytest.mark.parametrize(("column", "is_signed"), [("qe_score", False), ("qe_score", True), ("kiwi", True)])
+def test_another_tools_column_is_refused_beside_the_fitted_metric(rated, calibration_kind, column, is_signed):
+    signature = Signature(COMETKIWI_22, "1", "fast", "fp32", False)
+    training = signed_as(rated, COMETKIWI_22, "1") if is_signed else rated
+    calibration = "paper" if calibration_kind == "paper" else qe_ray.calibrate(training, k_step=0.2)
+    table = with_columns(rated.drop_columns("qe_score"), dict.fromkeys((column, "comet20_qe"), rated["qe_score"]))
+    if is_signed:
+        table = table.replace_schema_metadata(signed(table.schema, {column: signature}).metadata)
+    with pytest.raises(UserError, match=f"Pass -m {column}, or calibrate on comet20_qe"):
+        qe_ray.submit(table, calibration, metric="comet20_qe")
+
+
+@pytest.mark.parametrize("spellings", [("zh", "zh-TW"), ("pt_BR", "pt_PT")])
+def test_a_variety_gets_its_own_intervals_in_a_table_without_the_other(rated, spellings):
+    is_second = rated["tgt_lang"].to_numpy() == "zh"
+    human = rated["score"].to_numpy() + 1000 * is_second
+    table = with_columns(rated, {"tgt_lang": np.array(spellings)[is_second.astype(int)], "score": human})
+    calibration = qe_ray.calibrate(table, k_step=0.2)
+    together = qe_ray.intervals(table, calibration)["human_low"]
+    for rows in (is_second, ~is_second):
+        assert qe_ray.intervals(table.filter(rows), calibration)["human_low"] == together.filter(rows)
