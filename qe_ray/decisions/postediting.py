@@ -26,15 +26,9 @@ _ERROR_SPANS = "error_spans"
 _ERROR_FIELDS: Fields = {"start": pl.Int64, "end": pl.Int64} | dict.fromkeys(
     ("text", "category", "severity"), pl.String
 )
-_WRITTEN_BY_SCORE = (
-    DEFAULT_METRIC,
-    "flags",
-    _ERROR_SPANS,
-    "mqm_score",
-    WORD_SCORES,
-)  # for formats that hold no signatures
-_OF_THE_SOURCE = (*TEXT_COLUMNS, *LANGUAGES, "lp", "doc_id")
 _FORMER_DOC_ID = "original_doc_id"
+_NEVER_BLANKED = (*TEXT_COLUMNS, *LANGUAGES, "lp", "doc_id", _FORMER_DOC_ID)
+_ALWAYS_BLANKED = ("score", HUMAN_SPANS, DEFAULT_METRIC, _ERROR_SPANS, "mqm_score")
 _DECIMAL = r"^-?\d*\.\d+(e-?\d+)?$"
 
 
@@ -52,10 +46,10 @@ def weak_rows(loaded: LoadedTable, below: float) -> np.ndarray:
 
 def marked_errors(loaded: LoadedTable, rows: np.ndarray) -> list[str]:
     """Each row's error spans, as JSON for the prompt: the metric's own, or else another model's, or else people's."""
-    own_column = detail_column(loaded.metric.column or loaded.metric.name, _ERROR_SPANS)
-    columns = [own_column, *(name for name in loaded.table.column_names if name.endswith(_ERROR_SPANS)), HUMAN_SPANS]
+    of_metric = detail_column(loaded.metric.column or loaded.metric.name, _ERROR_SPANS)
+    columns = [of_metric, *(name for name in loaded.table.column_names if name.endswith(_ERROR_SPANS)), HUMAN_SPANS]
     table = loaded.table.take(rows)
-    spans = span_frame(table, next(filter(loaded.has, columns), own_column), _ERROR_FIELDS)
+    spans = span_frame(table, next(filter(loaded.has, columns), of_metric), _ERROR_FIELDS)
     translations = table["tgt_text"].to_pylist()
     errors: list[list[dict[str, str]]] = [[] for _ in rows]
     for span in spans.iter_rows(named=True):
@@ -78,11 +72,15 @@ class Candidates:
         self._table = self._with_segment_ids(loaded.table.drop_columns(self.left_out))
 
     def with_corrections(self, corrections: Mapping[int, str]) -> pa.Table:
-        """Each correction follows its row, which therefore wins a draw. One that its source has already is left out."""
+        """Each correction follows its row, which therefore wins a draw. One that repeats a candidate is left out."""
         table, segments = self._table, self._segments.tolist()
         texts = (text.strip() for text in pc.fill_null(table["tgt_text"], "").to_pylist())
         present = set(zip(segments, texts, strict=True))
-        rows = [row for row, text in corrections.items() if (segments[row], text) not in present]
+        rows = []
+        for row, text in corrections.items():
+            if (segments[row], text) not in present:
+                present.add((segments[row], text))
+                rows.append(row)
         added = table.take(pa.array(rows, pa.int64()))
         blanked = {
             name: pa.nulls(len(rows), table[name].type)
@@ -100,10 +98,10 @@ class Candidates:
 
     def _describes_translation(self, name: str) -> bool:
         """Whether a column speaks of the translation, such as a score of it, and so does not hold for a correction."""
-        if name in (*_OF_THE_SOURCE, _FORMER_DOC_ID):
+        if name in _NEVER_BLANKED:
             return False
         metric_column = self._loaded.metric.column or ""
-        if name in ("score", HUMAN_SPANS, metric_column, metric_column.partition(".")[0]):
+        if name in (*_ALWAYS_BLANKED, metric_column, metric_column.partition(".")[0]):
             return True
         try:
             values = as_text(self._table[name])
@@ -111,7 +109,7 @@ class Candidates:
             return False
         if combined(self._segments, text_codes(values)).max() > self._segments.max():
             return True  # it differs between the candidates of a source
-        # With one candidate a source that cannot show, and decimal numbers are taken for another metric's.
+        # Where most sources have one candidate no difference can show, so decimal numbers are taken for scores.
         return _mostly_single(self._segments) and bool(pc.any(pc.match_substring_regex(values, _DECIMAL)).as_py())
 
     def _with_segment_ids(self, table: pa.Table) -> pa.Table:
@@ -119,7 +117,7 @@ class Candidates:
         loaded = self._loaded
         if not loaded.has("doc_id"):
             return table.append_column("doc_id", pa.array(self._segments + 1))
-        if _doc_id_names(loaded, self._segments):
+        if _doc_ids_tell_apart(loaded, self._segments):
             return table
         if loaded.has(_FORMER_DOC_ID):
             raise UserError(f"The doc_id of {loaded.input.name} does not tell its segments apart. Number them in it.")
@@ -131,7 +129,7 @@ def _segments(loaded: LoadedTable) -> np.ndarray:
     """As `rerank` groups the rows; but in one system's output, a sentence that comes again is another segment."""
     sources = loaded.required_sources
     has_one_system = not loaded.has("tgt_system") or len(loaded.systems.names) == 1
-    if has_one_system and _mostly_single(sources) and not _doc_id_names(loaded, sources):
+    if has_one_system and _mostly_single(sources) and not _doc_ids_tell_apart(loaded, sources):
         return np.arange(len(loaded))
     return candidate_groups(loaded)
 
@@ -140,7 +138,7 @@ def _mostly_single(segments: np.ndarray) -> bool:
     return bool(np.median(np.bincount(segments)) < 2)
 
 
-def _doc_id_names(loaded: LoadedTable, segments: np.ndarray) -> bool:
+def _doc_ids_tell_apart(loaded: LoadedTable, segments: np.ndarray) -> bool:
     """Whether each of the segments has a doc_id of its own."""
     if not loaded.has("doc_id"):
         return False
@@ -150,7 +148,11 @@ def _doc_id_names(loaded: LoadedTable, segments: np.ndarray) -> bool:
 
 def _scoring_columns(loaded: LoadedTable) -> list[str]:
     """What `score` wrote. The corrections lack it, and `score` would refuse to overwrite it in a CSV or JSONL file."""
-    names = set(_WRITTEN_BY_SCORE)
+    names = {"flags", WORD_SCORES}
     for metric, signature in loaded.input.signatures.items():
         names.update(columns_of(metric, signature))
+    if not loaded.input.signatures and loaded.has(DEFAULT_METRIC):  # only Parquet says what qe-ray wrote
+        names.update((DEFAULT_METRIC, _ERROR_SPANS))
+        if loaded.has(_ERROR_SPANS):  # xCOMET writes both, so an mqm_score without spans is the user's
+            names.add("mqm_score")
     return [name for name in loaded.table.column_names if name in names]

@@ -63,6 +63,20 @@ def test_a_correction_keeps_what_is_true_of_the_source_and_no_score(serve):
     assert (alone[1]["comet"], alone[1]["domain"]) == (None, "talk")
 
 
+@pytest.mark.parametrize("is_signed", [True, False])
+def test_human_labels_in_mqm_score_survive(serve, is_signed):
+    table = pa.Table.from_pylist([ROWS[0] | {"mqm_score": -5}])
+    table = qe_ray.score(table, model=Length()) if is_signed else table.append_column("qe_score", [[1.0]])
+    rows = qe_ray.postedit(table, below=12, model="m", llm_url=serve(correct).url)
+    assert rows["mqm_score"].to_pylist() == [-5, None]
+    assert "qe_score" not in rows.column_names
+
+
+def test_two_rows_with_one_correction_add_one_candidate(serve):
+    rows = [{"src_text": "Good day.", "tgt_text": text, "qe_score": 0.1} for text in ("Gut Tag.", "Tag.")]
+    assert [row["tgt_text"] for row in edited(serve(correct), rows)] == ["Gut Tag.", "Besser.", "Tag."]
+
+
 @pytest.mark.parametrize("written", [list, json.dumps])
 def test_the_model_is_shown_the_error_spans(serve, written):
     server = serve(correct)
