@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 
@@ -17,8 +16,7 @@ from qe_ray.models.llm.assignments import PostEditing
 from qe_ray.models.llm.model import LanguageModel
 from qe_ray.options import ModelOptions, ReadOptions
 from qe_ray.scoring.corrections import request_corrections
-from qe_ray.scoring.parts import Parts
-from qe_ray.scoring.plan import model_input
+from qe_ray.scoring.folder import unnamed_output
 from qe_ray.tables.columns import refuse_long_segments, with_columns
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
@@ -52,7 +50,7 @@ def postedit(
 
     `model` is the name that the server at `llm_url` knows. The result has no scores: give it to `score`, and
     then to `rerank`, which keeps a correction only if it scores better. The answers are kept beside `output`,
-    so that the same call does not pay for them again.
+    so that the same call does not pay for them again. Without `output`, they are kept until the call succeeds.
     """
     if math.isnan(below):
         raise UserError("--below must be a number on the metric's scale, such as 0.7.")
@@ -75,31 +73,30 @@ def postedit(
     requests = with_columns(loaded.table.take(rows), {"errors": pa.array(marked_errors(loaded, rows), pa.string())})
     corrections = {}
     if len(rows):
-        with _answers_folder(target) as folder:
-            requests = model_input(requests, editor.fields)
-            answers = request_corrections(
-                editor, requests, Parts(folder, editor), lambda index: loaded.where(rows[index])
-            )
+        with _answers_folder(target, editor, table_input.name) as folder:
+            answers = request_corrections(editor, requests, folder, lambda index: loaded.where(rows[index]))
         corrections = {int(row): text for row, text in zip(rows, answers, strict=True) if text is not None}
 
     edited = candidates.with_corrections(corrections)
     added = len(edited) - len(loaded)
     say(f"Added {counted(added, 'correction')}")
     if repeats := len(corrections) - added:
-        say(f"Passed over {counted(repeats, 'answer')} that only gave an existing candidate again")
+        say(f"Passed over {counted(repeats, 'answer')} that repeated an existing candidate")
     if candidates.left_out:
-        say(f"Left out {', '.join(candidates.left_out)}: score the result, and then rerank it")
+        say(f"Left out {', '.join(candidates.left_out)}, which the corrections lack. Score the result, then rerank it.")
     return deliver(edited, {}, target)
 
 
 @contextmanager
-def _answers_folder(target: Location | None) -> Iterator[Location]:
-    """Its name starts with a dot, so that whoever reads the output's folder does not take the parts for tables."""
-    if target is None:
-        with tempfile.TemporaryDirectory() as scratch:
-            yield Location.of(scratch)
-        return
-    path, label = (name.removesuffix(target.name) + f".{target.name}.answers" for name in (target.path, target.label))
-    folder = Location(target.fs, path, label)
-    with OutputFolder(folder, "postedit", []).held():
+def _answers_folder(target: Location | None, editor: LanguageModel, input_name: str) -> Iterator[Location]:
+    """Where the paid answers are kept: beside the output, or without one, in the cache until the call succeeds."""
+    with ExitStack() as stack:
+        if target is None:
+            folder = Location.of(stack.enter_context(unnamed_output([editor], input_name)))
+        else:
+            # The dot keeps a command that reads the output's folder from taking the answers for tables.
+            name = f".{target.name}.answers"
+            path, label = (whole.removesuffix(target.name) + name for whole in (target.path, target.label))
+            folder = Location(target.fs, path, label)
+        stack.enter_context(OutputFolder(folder, "postedit", []).held())
         yield folder

@@ -14,15 +14,18 @@ from qe_ray.models.protocol import Model
 from qe_ray.scoring.journal import Journal
 from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
 from qe_ray.scoring.parts import Parts
+from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.threads import score_on_threads
 from qe_ray.scoring.units import UnitScorer
 from qe_ray.tables.columns import Where
+from qe_ray.tables.locations import Location
 
 _NAMED_ROWS = 5
 
 
-def request_corrections(editor: Model, requests: pa.Table, parts: Parts, where: Where) -> list[str | None]:
-    """One for each request, or None where there is no usable one. It sends only what `parts` has no answer to."""
+def request_corrections(editor: Model, requests: pa.Table, folder: Location, where: Where) -> list[str | None]:
+    """A correction for each request, or None if no answer is usable. What `folder` has an answer to is not sent."""
+    requests, parts = model_input(requests, editor.fields), Parts(folder, editor)
     Journal(parts).recover()
     corrections = {key: text for part in parts.read() for key, text in _by_key(part).items()}
     requests = requests.append_column("key", keys_to_arrow(np.frombuffer(pair_keys(requests), KEY)))

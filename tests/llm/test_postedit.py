@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import qe_ray
-from benchmarks.mock_llm import completion
+from benchmarks.mock_llm import completion, failure
 from qe_ray import UserError
 from tests.helpers import Length
 
@@ -109,3 +109,13 @@ def test_nothing_is_sent_without_need_or_in_vain(serve, tmp_path):
     with pytest.raises(UserError, match="is a judge"):
         edited(server, rows, below=1, model="mqm:m")
     assert not server.requests
+
+
+def test_a_call_without_an_output_keeps_its_answers_when_it_fails(serve):
+    rows = [row | {"qe_score": 0.1} for row in ROWS[3:]]
+    answer = completion({"translation": "Besser."})
+    server = serve(answer, failure(402), answer)
+    with pytest.raises(UserError, match="out of credit"):
+        edited(server, rows, llm_concurrency=1)
+    assert len(edited(server, rows, llm_concurrency=1)) == 4
+    assert len(server.requests) == 3
