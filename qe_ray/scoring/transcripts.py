@@ -1,4 +1,4 @@
-"""Transcription as a job. It differs from scoring only in the columns that it needs and writes, and in its words."""
+"""Transcription as a job. It differs from scoring only in the columns that it reads and writes, and in its messages."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.formatting import counted
 from qe_ray.models.protocol import LANGUAGE_FIELDS
 from qe_ray.models.whisper import WhisperModel
 from qe_ray.scoring.job import Job
@@ -19,8 +18,8 @@ from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.results import Results
 from qe_ray.scoring.summary import Wording
 from qe_ray.scoring.task import Task
-from qe_ray.tables.clips import AUDIO, AUDIO_PATH
-from qe_ray.tables.columns import TEXT, Wanted, fold, with_columns
+from qe_ray.tables.clips import AUDIO, AUDIO_PATH, located
+from qe_ray.tables.columns import TEXT, Wanted, fold, is_audio, is_text, with_columns
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import signed
@@ -32,16 +31,36 @@ _ROWS_NAMED = 5  # for each flag
 
 
 class TranscriptionTask(Task):
-    """A table that needs no column but its audio. None is overwritten: one that is in the way gets another name."""
+    """A table to transcribe. It needs only its audio, and a column that would be overwritten is renamed instead."""
 
     def __init__(self, table_input: Input, output: Location, whisper: WhisperModel, spool: Spool) -> None:
         super().__init__(table_input, output, {"whisper": whisper}, spool)
-        self._whisper = whisper
+        self._whisper, self._embeds_audio = whisper, False
+
+    def with_absolute_paths(self, batch: pa.Table, first_row: int) -> pa.Table:
+        """The batch with paths that also lead to the clips from the output's folder."""
+        if self._embeds_audio:  # its paths were not used, and are only labels
+            return batch
+        for field in batch.schema:
+            if field.name in (AUDIO, AUDIO_PATH) and is_text(field.type):
+                paths = [self._absolute(path, row) for row, path in enumerate(batch[field.name].to_pylist(), first_row)]
+                batch = with_columns(batch, {field.name: pa.array(paths, field.type)})
+        return batch
+
+    def _absolute(self, path: str | None, row: int) -> str | None:
+        if not (path and path.strip()):
+            return path
+        try:
+            clip = located(path.strip(), self.input.file_of(row))
+        except UserError:  # it is no path, and the row is flagged
+            return path
+        return clip.path if clip.is_local else clip.label
 
     def _columns_read(self) -> Wanted:
         return Wanted(optional=(AUDIO, AUDIO_PATH, "src_text", *LANGUAGE_FIELDS))
 
     def _check(self, batch: pa.Table, first_row: int) -> None:
+        self._embeds_audio |= any(map(is_audio, batch.schema))
         spellings = model_input(batch, ("src_lang",))["src_lang"].to_pylist()
         for spelling in dict.fromkeys(spellings):
             try:
@@ -57,6 +76,7 @@ class TranscriptionJob(Job):
 
     def write(self) -> None:
         (task,), (results,) = self.plan.tasks, self.results.values()
+        assert isinstance(task, TranscriptionTask)
         kept = task.kept_columns(task.schema.names)
         renamed = _out_of_the_way(kept)
         flagged: Counter[str] = Counter()
@@ -65,7 +85,8 @@ class TranscriptionJob(Job):
             for batch, rows in self.plan.batches(task):
                 added = _added_columns(results, rows)
                 _name_flagged_rows(added[_FLAGS], task, rows.start, flagged)
-                yield with_columns(batch.select(kept).rename_columns([renamed.get(name, name) for name in kept]), added)
+                carried = task.with_absolute_paths(batch.select(kept), rows.start)
+                yield with_columns(carried.rename_columns([renamed.get(name, name) for name in kept]), added)
 
         written = batches()
         first = next(written)
@@ -75,8 +96,8 @@ class TranscriptionJob(Job):
             say("Flagged rows: " + ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flagged.items())))
         if "src_text" in renamed:
             say(f"The table's own src_text is kept as {renamed['src_text']}")
-        if earlier := task.input.signatures:
-            say(f"Score the table again: its {counted(len(earlier), 'column')} of scores saw the earlier src_text")
+        if scored := ", ".join(task.input.signatures):
+            say(f"The scores in {scored} were made with the earlier src_text, so score the table again")
 
 
 def _out_of_the_way(names: list[str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ import qe_ray
 from benchmarks.spoken import RATE, sound_file, spoken
 from qe_ray import UserError
 from tests.helpers import Checksum
-from tests.speech.models import embedded
+from tests.speech.models import Pace, embedded
 
 TINY = "openai/whisper-tiny"
 
@@ -144,9 +144,21 @@ def test_transcribe_then_run_gives_a_submission(tmp_path, cli, dev_rows):
     assert len(result.submission) == 24
 
 
+@pytest.mark.parametrize("column", ["audio_path", "audio"])
+def test_the_outputs_paths_still_lead_to_the_clips(tmp_path, monkeypatch, column):
+    monkeypatch.chdir(tmp_path)
+    for name, seconds in (("a", 1), ("b", 2)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "clip.wav").write_bytes(sound_file(np.zeros(seconds * RATE)))
+        (tmp_path / name / "rows.csv").write_text(f"{column},tgt_text\nclip.wav,abcd\n")
+    qe_ray.transcribe(["a/rows.csv", "b/rows.csv"], "out", model=TINY)
+    assert qe_ray.score("out", model=Pace())["qe_score"].to_pylist() == [4, 2]
+
+
 def test_no_earlier_column_is_lost():
     rows = {"audio": [sound_file(np.zeros(RATE))], "src_text": ["a"], "src_text_original": ["b"]}
-    (row,) = qe_ray.transcribe(rows | {"transcript_flags": ["c"]}, model=TINY).to_pylist()
+    (row,) = qe_ray.transcribe(rows | {"transcript_flags": ["c"], "audio_path": ["1.wav"]}, model=TINY).to_pylist()
+    assert row["audio_path"] == "1.wav"
     assert [row[name] for name in ("src_text", "src_text_original", "src_text_original_2")] == ["", "b", "a"]
     assert row["transcript_flags_original"] == "c"
 
