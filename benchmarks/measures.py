@@ -32,11 +32,11 @@ def measure(path: Path, scratch: Path) -> list[dict]:
     np.savetxt(file, scores)
     contests = {
         "81-point sweep": (
-            lambda: HumanRanks(loaded.groups, human).sweep(scores, widths).tau_b(),
+            lambda: HumanRanks(loaded.groups, human).sweep(scores, widths).means()["tau_b"],
             lambda: [organisers.tau_b(groups, human, bucket(scores, width)) for width in widths],
         ),
         "tau_b": (
-            lambda: HumanRanks(loaded.groups, human).taus(scores).tau_b(),
+            lambda: HumanRanks(loaded.groups, human).taus(scores).means()["tau_b"],
             lambda: organisers.tau_b(groups, human, scores),
         ),
         "spa": (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -160,7 +160,11 @@ class Calibration:
         """The rows of each target language. A table without languages is taken to be in the calibration's only one."""
         if loaded.has("tgt_lang"):
             targets = dict(loaded.targets.masks())
-            self.check_languages(targets, loaded.input.name)
+            if missing := sorted(targets.keys() - self.languages.keys()):
+                raise UserError(
+                    f"{loaded.input.name} has the target language {', '.join(missing)}, and {self.name} has only "
+                    f"{', '.join(self.languages)}. Calibrate on human scores in that language, or remove those rows."
+                )
             return targets
         if len(self.languages) > 1:
             raise UserError(
@@ -168,13 +172,6 @@ class Calibration:
                 "Name it with --tgt-lang."
             )
         return {code: np.ones(len(loaded), bool) for code in self.languages}
-
-    def check_languages(self, codes: Iterable[str], table: str) -> None:
-        if missing := sorted(set(codes) - self.languages.keys()):
-            raise UserError(
-                f"{table} has the target language {', '.join(missing)}, and {self.name} has only "
-                f"{', '.join(self.languages)}. Calibrate on human scores in that language, or remove those rows."
-            )
 
     def check_table(self, loaded: LoadedTable) -> None:
         """Refuses a table with another language, or without a column that the combination reads. Needs no scores."""

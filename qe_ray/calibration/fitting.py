@@ -19,7 +19,6 @@ from qe_ray.calibration.variants import BUCKETED, SCALE, Grid, bucket
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.evaluation.kernel import worth_compiling
-from qe_ray.evaluation.measures import NO_ORDERED_GROUP, human_ranks
 from qe_ray.evaluation.tau import GroupTaus, HumanRanks
 from qe_ray.tables.labels import combined
 from qe_ray.tables.languages import language
@@ -29,16 +28,22 @@ TEMPERATURES = 2 ** np.arange(-1, 3.5, 0.5)  # in σ: from half to eightfold
 _FOLDS = 5
 _DRAW = 1e-12  # means this close differ by rounding alone
 _STEPS_FOR_A_ROW = 1500  # of the kernels, over all widths and temperatures
+_NO_ORDERED_GROUP = (
+    "no two rows share a language pair and doc_id yet differ in their human score, so there is nothing to "
+    "rank. Give the translations of one segment one doc_id."
+)
 
 
 def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> list[str]:
     """Those wanted, or all that have something to rank. Needs no metric, so it can run before scoring."""
-    in_ordered_group = (human_ranks(loaded).untied_pairs > 0)[loaded.groups]
+    in_ordered_group = (HumanRanks(loaded.groups, loaded.human_merit).untied_pairs > 0)[loaded.groups]
+    if not in_ordered_group.any():
+        raise UserError(f"In {loaded.input.name}, {_NO_ORDERED_GROUP}")
     present = dict(loaded.targets.masks())
     usable = [code for code, rows in present.items() if in_ordered_group[rows].any()]
     if wanted is None:
         for code in sorted(present.keys() - set(usable)):
-            say(f"Left out {code}: {NO_ORDERED_GROUP}")
+            say(f"Left out {code}: {_NO_ORDERED_GROUP}")
         return usable
     codes = sorted({language(code) for code in wanted})
     for code in codes:
@@ -49,7 +54,7 @@ def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> li
                 "--languages takes target languages, not pairs."
             )
         if code not in usable:
-            raise UserError(f"For {code} in {loaded.input.name}, {NO_ORDERED_GROUP}")
+            raise UserError(f"For {code} in {loaded.input.name}, {_NO_ORDERED_GROUP}")
     return codes
 
 

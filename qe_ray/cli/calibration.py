@@ -56,13 +56,9 @@ def add_primary(parser: Parser) -> None:
     parser.add_argument("--primary", choices=VARIANTS, help=f"the primary run; default: {PRIMARY}")
 
 
-def add_grid(parser: Parser) -> None:
+def add_fitting(parser: Parser) -> None:
     parser.add_argument("--k-max", type=float, metavar="K", help=f"the widest ε to try, in σ; default: {Grid.k_max}")
     parser.add_argument("--k-step", type=float, metavar="K", help=f"the step between them; default: {Grid.k_step}")
-
-
-def add_fitting(parser: Parser) -> None:
-    add_grid(parser)
     about = "fit the combination without regard to which system made a translation"
     parser.add_argument("--no-system-mean", dest="system_mean", nargs=0, const=False, help=about)
 

@@ -20,10 +20,6 @@ from qe_ray.tables.direction import direction_advice, runs_against_humans
 from qe_ray.tables.loaded import LoadedTable
 
 AVERAGE = "average"
-NO_ORDERED_GROUP = (
-    "no two rows share a language pair and doc_id yet differ in their human score, so there is nothing to "
-    "rank. Give the translations of one segment one doc_id."
-)
 _STEPS_FOR_A_ROW = 14  # of the kernels, for one metric
 
 Row = dict[str, Any]
@@ -59,14 +55,6 @@ def groups_of(loaded: LoadedTable) -> np.ndarray:
     if loaded.has("doc_id"):
         return loaded.groups
     return np.arange(len(loaded)) if loaded.sources is None else loaded.sources
-
-
-def human_ranks(loaded: LoadedTable) -> HumanRanks:
-    """Refuses a table in which the human scores order no group."""
-    ranks = HumanRanks(groups_of(loaded), loaded.human_merit)
-    if not ranks.untied_pairs.any():
-        raise UserError(f"In {loaded.input.name}, {NO_ORDERED_GROUP}")
-    return ranks
 
 
 def whole_document_note(loaded: LoadedTable) -> str | None:

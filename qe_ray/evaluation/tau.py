@@ -27,15 +27,6 @@ class GroupTaus:
     def means(self) -> dict[str, np.ndarray]:
         return tau_means(*(term.sum(-1) for term in self.terms()))
 
-    def tau_b(self) -> np.ndarray:
-        return self.means()["tau_b"]
-
-    def tau_b_all(self) -> np.ndarray:
-        return self.means()["tau_b_all"]
-
-    def coverage(self) -> np.ndarray:
-        return self.means()["coverage"]
-
     def among(self, groups: np.ndarray) -> GroupTaus:
         return GroupTaus(self.taus[..., groups], self.ordered[groups])
 

@@ -20,17 +20,10 @@ def word_errors(words: pl.DataFrame, human_spans: pl.DataFrame) -> np.ndarray:
     return np.isin(np.arange(len(words)), wrong["word"].to_numpy())
 
 
-def word_measures(rows: np.ndarray, weights: np.ndarray, is_error: np.ndarray) -> dict[str, float]:
-    """`auc` and `recall_at_k`, from arrays with an entry for each word. NaN if no segment can be measured."""
-    segments = segment_measures(rows, weights, is_error)
-    return {
-        name: float(ratio(segments[name].to_numpy().sum(), np.array(len(segments)))) for name in ("auc", "recall_at_k")
-    }
-
-
 def segment_measures(rows: np.ndarray, weights: np.ndarray, is_error: np.ndarray) -> pl.DataFrame:
     """`row`, `auc` and `recall_at_k` for each segment that has both right and wrong words.
 
+    The arrays have an entry for each word.
     K is the segment's number of wrong words. Words of equal weight share their places, as in a random order.
     """
     weight, wrong = pl.col("weight"), pl.col("wrong")

@@ -48,7 +48,7 @@ def test_correlations_are_scipys(rows):
 def test_a_group_of_tied_predictions_is_hidden_only_from_tau_b():
     groups, human = np.repeat([0, 1, 2], 2), np.array([1, 2, 1, 2, 5, 5])
     found = HumanRanks(groups, human).taus(np.array([1, 2, 3, 3, 1, 2]))
-    assert (found.tau_b(), found.tau_b_all(), found.coverage()) == (1, 0.5, 0.5)
+    assert found.means() == {"tau_b": 1, "tau_b_all": 0.5, "coverage": 0.5}
 
 
 @given(tied_rows.filter(lambda rows: len({row[0] for row in rows}) < len(rows)), st.booleans())

@@ -9,7 +9,7 @@ from scipy import stats
 
 import qe_ray
 from qe_ray import UserError
-from qe_ray.evaluation.words import word_measures
+from qe_ray.evaluation.words import segment_measures
 
 
 def spans(*offsets):
@@ -48,14 +48,14 @@ def measured(table, **options):
 def test_auc_is_scipys_u_statistic(words):
     weights, wrong = (np.array(column) for column in zip(*words, strict=True))
     expected = stats.mannwhitneyu(weights[wrong], weights[~wrong]).statistic / (wrong.sum() * (~wrong).sum())
-    assert word_measures(np.zeros(len(words), int), weights, wrong)["auc"] == pytest.approx(expected)
+    assert segment_measures(np.zeros(len(words), int), weights, wrong)["auc"].item() == pytest.approx(expected)
 
 
 def test_tied_words_share_the_top_places():
     # K is 2. The first word takes one place, and three tied words, of which one is wrong, share the other.
     wrong = np.array([True, False, True, False, False])
-    found = word_measures(np.zeros(5, int), np.array([9.0, 5, 5, 5, 1]), wrong)
-    assert found["recall_at_k"] == pytest.approx((1 + 1 / 3) / 2)
+    measures = segment_measures(np.zeros(5, int), np.array([9.0, 5, 5, 5, 1]), wrong)
+    assert measures["recall_at_k"].item() == pytest.approx((1 + 1 / 3) / 2)
 
 
 def test_word_scores_beside_their_baselines():
