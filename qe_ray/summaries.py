@@ -21,7 +21,7 @@ _BLOCKS = {
     "Correlation over all rows": ("pearson", "spearman", "kendall"),
     "Words against human error spans": ("auc", "recall_at_k", "char_f1"),
 }
-# The single table keeps the columns that it has always had in their places.
+# The first columns of the wide table. Scripts read its CSV by position, so new measures go after them.
 _LEADING = ("tau_b", _INTERVAL, "tau_b_all", "coverage", "spa", "acc_eq", "acc_eq_calibrated", "gain", "p")
 _BASELINES = {"chance": "(chance)", "long_words": "(long words)"}
 

@@ -14,12 +14,13 @@ from qe_ray.tables.loaded import LoadedTable
 
 
 def missing_variants(calibration: Calibration | None, loaded: LoadedTable | None = None) -> dict[str, str]:
-    """The variants that cannot be had, each with what it needs. None stands for one that is not known yet."""
+    """The variants that cannot be made, each with what it needs. Pass None for what is not known yet."""
     missing = {}
-    if calibration and not calibration.shared:
-        missing["shared"] = f"a fitted calibration: {calibration.name} has no shared width"
     if calibration:
-        codes = calibration.targets(loaded) if loaded else calibration.combinations or calibration.languages
+        if not calibration.shared:
+            missing["shared"] = f"a fitted calibration: {calibration.name} has no shared width"
+        # Without a table, a combination for any one language may be enough.
+        codes = calibration.targets(loaded) if loaded else (calibration.combinations or calibration.languages)
         if lacking := [code for code in codes if code not in calibration.combinations]:
             lack = f"{calibration.name} has none for {', '.join(lacking)}"
             missing |= dict.fromkeys(COMBINED, f"a combination, which `qe-ray calibrate` fits: {lack}")
@@ -35,8 +36,9 @@ def variants_of(calibration: Calibration, loaded: LoadedTable) -> dict[str, np.n
     for code, rows in calibration.targets(loaded).items():
         width = calibration.languages[code]
         epsilon[rows], temperature[rows] = width.epsilon, width.temperature or width.sigma
-        for tried in filter(None, (width, calibration.shared)):
-            _refuse_zeros(scores[rows], tried.epsilon, f"{calibration.name} has ε = {tried.epsilon:g} for {code}")
+        _refuse_zeros(scores[rows], width.epsilon, calibration.name, code)
+        if calibration.shared:
+            _refuse_zeros(scores[rows], calibration.shared.epsilon, calibration.name, code)
     variants = {"raw": scores} | {mode: bucket(scores, epsilon, mode) for mode in BUCKETED}
     missing = missing_variants(calibration, loaded)
     if calibration.shared:
@@ -75,10 +77,10 @@ def _combined(calibration: Calibration, loaded: LoadedTable) -> tuple[np.ndarray
     return scores, temperature
 
 
-def _refuse_zeros(scores: np.ndarray, epsilon: float, finding: str) -> None:
+def _refuse_zeros(scores: np.ndarray, epsilon: float, calibration: str, code: str) -> None:
     """A signature vouches for the model, but not for a width that was typed in on another scale."""
     if len(np.unique(scores[:1000])) >= ROWS_FOR_A_SPREAD and not bucket(scores, epsilon).any():
         raise UserError(
-            f"{finding}, which would round every score to 0. ε is on the scale of 100 × the metric. "
-            "Correct it, or make a calibration with `qe-ray calibrate`."
+            f"{calibration} has ε = {epsilon:g} for {code}, which would round every score to 0. ε is on the scale of "
+            "100 × the metric. Correct it, or make a calibration with `qe-ray calibrate`."
         )

@@ -69,7 +69,7 @@ class Calibration:
             metrics = [FittedMetric.from_json(metric) for metric in (stored, *stored["other_metrics"])]
         except (ValueError, TypeError, RecursionError) as error:
             raise UserError(
-                f"{file} is no calibration that can be used ({error}). Correct it, or make one with `qe-ray calibrate`."
+                f"{file} is not a usable calibration ({error}). Correct it, or make one with `qe-ray calibrate`."
             ) from error
         return cls(
             {code: Width.from_json(width) for code, width in stored["languages"].items()},
@@ -84,7 +84,7 @@ class Calibration:
 
     @classmethod
     def paper(cls, signature: Signature | None = None) -> Calibration:
-        """The published widths. `signature` is that of a copy on disk which was found to be COMETKiwi-22."""
+        """The published widths. `signature` ties them to a copy of COMETKiwi-22 that the caller has checked."""
         widths = {code: Width(width / _PAPER_K, _PAPER_K, width) for code, width in _PAPER_WIDTHS.items()}
         metric = FittedMetric(signature=signature, lower_is_better=False) if signature else PaperMetric()
         return cls(widths, metrics=[metric], name=PAPER)
@@ -113,7 +113,7 @@ class Calibration:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those that its variants read, beside the languages and the metrics."""
+        """The columns that its variants read, beside the languages and the metrics."""
         needed = {column for combination in self.combinations.values() for column in combination.columns}
         return ("doc_id", "src_text", *sorted(needed))
 
@@ -176,8 +176,9 @@ class Calibration:
     def check_table(self, loaded: LoadedTable) -> None:
         """Refuses a table with another language, or without a column that the combination reads. Needs no scores."""
         combinations = [self.combinations[code] for code in self.targets(loaded) if code in self.combinations]
-        needed = {column for combination in combinations for column in combination.columns}
-        for column in sorted(needed) if loaded.has("doc_id") or loaded.has("src_text") else ():
+        if not (loaded.has("doc_id") or loaded.has("src_text")):
+            return  # such a table gets no combined variants
+        for column in sorted({column for combination in combinations for column in combination.columns}):
             if not loaded.has(column):
                 refit = "with --no-system-mean" if column == "tgt_system" else "on a table without it"
                 way_out = (
@@ -199,10 +200,15 @@ class Calibration:
                 fitted.check_model(signatures[0], self.name)
 
     def check_scale(self, loaded: LoadedTable, metric: Metric, position: int = 0) -> None:
-        """`position` is the metric's among those that were fitted."""
+        """Refuses scores that spread far more or less than in training. `position` counts the fitted metrics."""
         for code, rows in self.targets(loaded).items():
-            sigmas = self.combinations[code].sigmas if code in self.combinations else [0.0] * len(self.metrics)
-            scores, sigma = SCALE * metric.values[rows], sigmas[position] if position else self.languages[code].sigma
+            if position == 0:
+                sigma = self.languages[code].sigma
+            elif code in self.combinations:
+                sigma = self.combinations[code].sigmas[position]
+            else:
+                continue  # only a combination reads the later metrics
+            scores = SCALE * metric.values[rows]
             if sigma and not is_on_scale(scores, sigma):
                 raise UserError(
                     f"{metric.name} is on another scale than {self.name}: for {code}, σ of 100 × the score is "
@@ -212,7 +218,7 @@ class Calibration:
     def check(self, loaded: LoadedTable, strict: bool = True) -> None:
         """Refuses a table or metrics that the calibration is not for. `loaded` comes from `directed`.
 
-        Without `strict`, another unsigned column is allowed even where the table also holds the fitted one.
+        `strict=False` allows another unsigned column even where the table also holds the fitted metric.
         """
         self.check_table(loaded)
         for position, (fitted, metric) in enumerate(zip(self.metrics, loaded.metrics, strict=True)):

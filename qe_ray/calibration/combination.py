@@ -104,9 +104,8 @@ def fit_combination(
     leads = np.array([(features[name][preferred] - features[name][other]) / spread for name, spread in spreads.items()])
     penalties = np.full(len(spreads), _PENALTY + _SOURCE_PENALTY / len(np.unique(sources[preferred])))
     penalties[[feature.describes_system for feature in spreads]] += _SYSTEM_PENALTY / max(systems - 1, 1) ** 2
-    weights = _logistic_weights(leads / np.sqrt(2), penalties) / np.sqrt(
-        2
-    )  # a lead spreads √2 times as widely as a row
+    # The penalties are for standardised leads, and a lead spreads √2 times as widely as a row's value.
+    weights = _logistic_weights(leads / np.sqrt(2), penalties) / np.sqrt(2)
     terms = {name: Term(float(weight), spreads[name]) for name, weight in zip(spreads, weights, strict=True)}
     logit_spread = float(_logits(terms, features).std())
     if logit_spread <= _LEAST_SPREAD:

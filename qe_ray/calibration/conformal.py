@@ -31,15 +31,16 @@ class IntervalModel:
 
     knots: list[float]
     quantiles: list[list[float]]  # of the human score, at each knot
-    lower_share: float  # of the misses that lie below: human scores are skewed, so rarely half
+    lower_share: float  # of the misses, that lie below the interval; rarely half, since human scores are skewed
     covered: list[float]  # the share of held-out rows, for each member of the family
-    sources: int  # held out
+    sources: int  # how many were held out
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> IntervalModel:
         return cls(**{field.name: stored[field.name] for field in fields(cls)})
 
     def bounds(self, scores: np.ndarray, miss: float) -> tuple[np.ndarray, np.ndarray]:
+        """The member of the family that aims to leave out the share `miss` of the human scores."""
         low, high = (
             np.interp(scores, self.knots, [np.interp(probability, PROBABILITIES, row) for row in self.quantiles])
             for probability in (miss * self.lower_share, 1 - miss * (1 - self.lower_share))
@@ -47,6 +48,7 @@ class IntervalModel:
         return low, high
 
     def at_level(self, scores: np.ndarray, level: float, pair: str) -> tuple[np.ndarray, np.ndarray]:
+        """The narrowest member that held the human score in at least `level` of the held-out rows."""
         # Rows of one source are not independent, so the finite-sample correction counts sources.
         enough = np.array(self.covered) >= level * (self.sources + 1) / self.sources - 1e-12
         if not enough.any():
@@ -59,6 +61,7 @@ class IntervalModel:
 
 
 def fit_intervals(loaded: LoadedTable, rows: np.ndarray) -> dict[str, Any]:
+    """Each language pair's `IntervalModel`, as JSON, from the rows of this mask."""
     models = {}
     for pair, in_pair in loaded.pairs.masks():
         sources, dense = np.unique(loaded.required_sources[in_pair & rows], return_inverse=True)

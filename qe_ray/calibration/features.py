@@ -25,7 +25,7 @@ TEXT_KINDS = {
 
 _AGREEMENT_FLOOR = 0.05  # keeps the logarithm finite for a translation that shares nothing
 _MOST_LOG_LENGTH = np.log(2)  # past half or twice the median, a weight fitted on usual lengths says nothing more
-_SOURCES_FOR_HALF_TRUST = 10  # in a system's mean
+_SOURCES_FOR_HALF_TRUST = 10  # the mean of a system that translated this many sources is halved
 
 
 class Feature(NamedTuple):
@@ -47,7 +47,7 @@ Features = dict[Feature, np.ndarray]
 
 
 def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
-    """Each feature that needs no more than `columns`, less its mean over the row's source."""
+    """Each feature that these columns allow, centred so that its mean over each source is 0."""
     sources, features = loaded.required_sources, {}
     for position, metric in enumerate(loaded.metrics):
         quantiles = _quantiles(metric.merit, loaded.pairs.codes)
@@ -99,7 +99,7 @@ def _relative_lengths(characters: np.ndarray, sources: np.ndarray) -> np.ndarray
 def _system_leads(values: np.ndarray, loaded: LoadedTable) -> np.ndarray:
     """How far the row's system lies above the means of its sources, shrunk where it translated few of them."""
     sources, systems = loaded.required_sources, combined(loaded.pairs.codes, loaded.systems.codes)
-    one_row_a_source = np.unique(sources * (systems.max() + 1) + systems, return_index=True)[1]
-    translated = np.bincount(systems[one_row_a_source])[systems]
+    first_rows = np.unique(sources * (systems.max() + 1) + systems, return_index=True)[1]
+    translated = np.bincount(systems[first_rows])[systems]  # how many sources the row's system has
     leads = group_means(values - group_means(values, sources), systems)
     return np.asarray(leads * translated / (translated + _SOURCES_FOR_HALF_TRUST))

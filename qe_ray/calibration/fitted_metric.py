@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,8 @@ class FittedMetric:
             return False
         if not self.is_signed_by(signature):
             raise UserError(
-                f"{calibration} was fitted to another model ({self.signature}) than that of these scores "
-                f"({signature}). Calibrate again on this model's scores."
+                f"{calibration} was fitted to another model. It is for {self.signature}, and these scores come from "
+                f"{signature}. Calibrate again on this model's scores."
             )
         return True
 
@@ -140,13 +141,16 @@ class PaperMetric(FittedMetric):
 
 def in_fitted_order(fitted: Sequence[FittedMetric], metrics: Sequence[Metric]) -> list[Metric]:
     """Pairs equally many metrics with the fitted ones: by signature, then by name, and the rest in their order."""
-    matched: dict[int, int] = {}
-    for by in ("signature", "name", "order"):
-        for place, wanted in enumerate(fitted):
-            for index, metric in enumerate(metrics):
-                fits = {"signature": wanted.is_signed_by(metric.signature), "name": wanted.is_named_like(metric)}
-                if place not in matched and index not in matched.values() and fits.get(by, True):
-                    matched[place] = index
+    tests: list[Callable[[FittedMetric, Metric], bool]] = [
+        lambda wanted, metric: wanted.is_signed_by(metric.signature),
+        lambda wanted, metric: wanted.is_named_like(metric),
+        lambda wanted, metric: True,
+    ]
+    matched: dict[int, int] = {}  # from a place in `fitted` to an index in `metrics`
+    for belong_together in tests:
+        for (place, wanted), (index, metric) in product(enumerate(fitted), enumerate(metrics)):
+            if place not in matched and index not in matched.values() and belong_together(wanted, metric):
+                matched[place] = index
     return [metrics[matched[place]] for place in range(len(fitted))]
 
 

@@ -35,7 +35,7 @@ _NO_ORDERED_GROUP = (
 
 
 def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> list[str]:
-    """Those wanted, or all that have something to rank. Needs no metric, so it can run before scoring."""
+    """The wanted target languages, or all that have something to rank. It needs no metric, so `run` asks early."""
     in_ordered_group = (HumanRanks(loaded.groups, loaded.human_merit).untied_pairs > 0)[loaded.groups]
     if not in_ordered_group.any():
         raise UserError(f"In {loaded.input.name}, {_NO_ORDERED_GROUP}")
@@ -62,11 +62,12 @@ def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, column
     """`loaded` has only rows with a human score. `columns` are those that the combination may read."""
     codes = trainable_languages(loaded, languages or None)
     documents = loaded.labels("doc_id").codes
+    # By doc_id alone, so that a source lies in one fold in all of its language pairs.
     folds = (np.random.default_rng(0).permutation(documents.max() + 1) % _FOLDS)[documents]
     masks = {code: rows for code, rows in loaded.targets.masks() if code in codes}
     used = np.any(list(masks.values()), 0)
-    sweeps = {code: _Training(loaded, rows, folds, grid, code) for code, rows in masks.items()}
-    pooled = sweeps[codes[0]] if len(codes) == 1 else _Training(loaded, used, folds, grid, "all languages")
+    trainings = {code: _Training(loaded, rows, folds, grid, code) for code, rows in masks.items()}
+    pooled = trainings[codes[0]] if len(codes) == 1 else _Training(loaded, used, folds, grid, "all languages")
     calibration = Calibration(
         {},
         Width(pooled.sigma, grid.ks[pooled.best], pooled.epsilons[pooled.best], training={"languages": codes}),
@@ -75,7 +76,7 @@ def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, column
         human_lower_is_better=loaded.human_lower_is_better,
     )
     features, shared_by_fold = features_of(loaded, columns), pooled.epsilons_by_fold()
-    for code, training in sweeps.items():
+    for code, training in trainings.items():
         held_out = training.held_out_buckets(shared_by_fold)
         temperature, held_out["partition"] = training.temperature()
         in_language = {feature: values[masks[code]] for feature, values in features.items()}
@@ -96,7 +97,7 @@ class _Choice:
     measure: str
 
     def best(self, groups: np.ndarray | None = None) -> int:
-        """The first candidate wins a draw."""
+        """The index of the best candidate on these groups, or on all. The first wins a draw."""
         among = self.taus if groups is None else self.taus.among(groups)
         means = np.nan_to_num(among.means()[self.measure], nan=-np.inf)
         return int(np.argmax(means >= means.max() - _DRAW))
@@ -128,9 +129,11 @@ class _Training:
         self.best = self.choice.best()
 
     def epsilons_by_fold(self) -> np.ndarray:
+        """For each fold, the ε that the other folds choose."""
         return np.array(self.epsilons)[self.choice.best_by_fold(self.group_folds)]
 
     def held_out_buckets(self, shared_by_fold: np.ndarray) -> dict[str, GroupTaus]:
+        """Each group's τ_b in each bucketed variant, with an ε that was chosen without its fold."""
         epsilons = self.epsilons_by_fold()[self.row_folds]
         variants = {mode: bucket(self.scores, epsilons, mode) for mode in BUCKETED}
         variants["shared"] = bucket(self.scores, shared_by_fold[self.row_folds])
@@ -145,6 +148,7 @@ class _Training:
         return float(temperatures[choice.best()]), GroupTaus(tried[chosen, np.arange(len(chosen))], ordered)
 
     def combination(self, features: Features, rows: np.ndarray) -> Combination | None:
+        """A combination that sees the human scores of these rows alone."""
         if not rows.any():
             return None
         features = {feature: values[rows] for feature, values in features.items()}

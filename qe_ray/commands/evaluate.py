@@ -76,7 +76,7 @@ def evaluation_of(
     metrics = fitted.chosen_metrics(metric, table_input) if fitted else chosen_metrics(metric, table_input)
     try:
         loaded = LoadedTable.read(table_input, metrics, ("score",), _optional_columns(metrics, fitted, by, report))
-    except UserError:
+    except UserError:  # a table without human scores or metrics may still have words to measure
         from qe_ray.evaluation.annotations import has_only_annotations
 
         if metric is not None or fitted or report or not has_only_annotations(table_input, metrics):
@@ -87,10 +87,10 @@ def evaluation_of(
     page = None if report is None else output_file(report, loaded.files + (fitted.files if fitted else []), ".html")
     if fitted and fitted.human_lower_is_better:
         loaded = replace(loaded, human_lower_is_better=True)
-    loaded = judged = loaded.directed(lower_is_better, higher_is_better)
+    loaded = measured = loaded.directed(lower_is_better, higher_is_better)
     if fitted:
-        loaded, judged = _calibrated(loaded, fitted)
-    evaluation = evaluate_metrics(judged.labelled(), by)
+        loaded, measured = _calibrated(loaded, fitted)
+    evaluation = evaluate_metrics(measured.labelled(), by)
     evaluation.notes[:0] = table_notes(loaded)
     for note in evaluation.notes:
         say(note)
@@ -134,7 +134,7 @@ def _add_word_measures(evaluation: Evaluation, table_input: Input, metric_column
 
 
 def _calibrated(loaded: LoadedTable, calibration: Calibration) -> tuple[LoadedTable, LoadedTable]:
-    """The table with its metrics in the fitted directions, and with their variants in their place."""
+    """Two forms of the table: with its metrics in the fitted directions, and with their variants as its metrics."""
     from qe_ray.calibration.applying import variants_of
 
     if len(calibration.metrics) == 1 and len(loaded.metrics) > 1:  # each metric gets variants of its own

@@ -53,6 +53,7 @@ def intervals(
             f"{', '.join(calibration.intervals) or 'none'}). Run `qe-ray calibrate` on human scores in that "
             "language pair, or name the table's languages with --src-lang and --tgt-lang."
         )
+    # Unlike `check`, this refuses a signed column too: intervals hold only for the metric that they were fitted to.
     calibration.metrics[0].refuse_other_column(paired.metric, table_input, calibration.name)
     calibration.check(paired.with_scores())
     refuse_reversed(paired)

@@ -103,7 +103,7 @@ def test_a_calibration_that_cannot_be_meant_is_refused(file, languages, message)
 )
 def test_a_file_that_is_no_calibration_is_named(file, content):
     file.write_text(content)
-    with pytest.raises(UserError, match=r"calibration\.json is no calibration"):
+    with pytest.raises(UserError, match=r"calibration\.json is not a usable calibration"):
         Calibration.of(file)
 
 

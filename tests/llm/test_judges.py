@@ -149,7 +149,7 @@ def test_only_the_same_question_is_reused(serve, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
-    [("Rate\n{target_seg}", r"line 2: \{target_seg\} is no placeholder"), ("{source}", r"Add \{translation\}")],
+    [("Rate\n{target_seg}", r"line 2: \{target_seg\} is not a placeholder"), ("{source}", r"Add \{translation\}")],
 )
 def test_a_faulty_prompt_is_refused(serve, tmp_path, text, complaint):
     (tmp_path / "prompt.txt").write_text(text)

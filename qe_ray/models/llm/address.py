@@ -22,9 +22,9 @@ def checked_url(url: str | None) -> str:
     except ValueError:
         is_valid = False
     if not is_valid or " " in parts.netloc or not url.strip().isprintable():
-        raise UserError(f"--llm-url is no web address. Give one that starts with http:// or https://, {_EXAMPLE}.")
+        raise UserError(f"--llm-url is not a web address. Give one that starts with http:// or https://, {_EXAMPLE}.")
     if "@" in parts.netloc or parts.query or parts.fragment:
-        raise UserError(f"--llm-url may hold no user, password or query. Put the key in the variable {KEY_VARIABLE}.")
+        raise UserError(f"--llm-url must not hold a user, password or query. Put the key in {KEY_VARIABLE}.")
     path = parts.path.rstrip("/")
     return parts._replace(path=path.removesuffix("/chat/completions") if path else "/v1").geturl()
 

@@ -53,7 +53,7 @@ def _objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def whole_text(value: Any, name: str) -> str:
-    """JSON can spell half of a character, which no table can store."""
+    """The value, if it is a string that a table can store. JSON can also spell half of a character."""
     if not isinstance(value, str) or re.search(r"[\ud800-\udfff]", value):
-        raise UnusableAnswerError(f"has a {name} that is no text")
+        raise UnusableAnswerError(f"has a {name} that is not text")
     return value

@@ -1,6 +1,7 @@
 """Getting a reply out of a server that may be busy, away, or particular about its settings.
 
-A failed request is a row's fault only if the server answers a plain row at the same time.
+A failed request is a row's fault only if the server meanwhile answers the plain row: a short one that is known to
+be good.
 """
 
 from __future__ import annotations
@@ -68,7 +69,7 @@ class Chat:
         return tokens
 
     def ask(self, prompt: str, temperature: float, token_limit: int | None) -> Reply:
-        """Raises RowRefusedError, or a UserError where the fault is not the row's."""
+        """Sends until there is a reply. Raises RowRefusedError, or a UserError where the row is not at fault."""
         troubled_since, failures, crashes = time.monotonic(), 0, 0
         while True:
             dialect = self._dialect
@@ -86,7 +87,7 @@ class Chat:
                 if crashes > _CRASHES_BETWEEN_PROBES * _PROBES_BEFORE_BLAME:
                     raise RowRefusedError(f"the server fails on it, and answers other rows ({outage})") from None
                 if crashes and crashes % _CRASHES_BETWEEN_PROBES == 0:
-                    if self._is_well():
+                    if self._answers_plain_row():
                         failures = 0
                     else:
                         crashes = 0
@@ -94,7 +95,7 @@ class Chat:
                 failures += 1
 
     def _send(self, dialect: _Dialect, prompt: str, temperature: float, token_limit: int | None) -> Reply:
-        pause(0)
+        pause(0)  # ends the call here if the job is stopping
         # Some chat templates have no place for a system message.
         request: dict[str, Any] = {"messages": [{"role": "user", "content": prompt}]}
         if dialect.has_schema:
@@ -121,7 +122,7 @@ class Chat:
             else:
                 return self._adopt(dialect)
         raise UserError(
-            f"{self.server.url} rejects even a plain request for {self.server.served_name} ({rejections[-1]}). "
+            f"{self.server.url} rejects even a simple request for {self.server.served_name} ({rejections[-1]}). "
             "Check the model's name and the key. Finished work is kept."
         )
 
@@ -131,10 +132,10 @@ class Chat:
         if earlier.has_schema and not dialect.has_schema:
             say(f"{self.server.url} takes no JSON schema, so the prompt alone asks for JSON")
         if earlier.has_temperature and not dialect.has_temperature:
-            say(f"{self.server.served_name} takes no temperature, so it samples in its own way, and its answers vary")
+            say(f"{self.server.served_name} takes no temperature, so its answers may differ from run to run")
         return dialect
 
-    def _is_well(self) -> bool:
+    def _answers_plain_row(self) -> bool:
         try:
             self._send(self._dialect, self._plain_prompt, 0, _PROBE_TOKENS)
         except (OutageError, RejectedError):
@@ -142,6 +143,7 @@ class Chat:
         return True
 
     def _wait(self, outage: OutageError, failures: int, troubled_since: float) -> None:
+        """Pauses before the next try, or gives up if the server has been silent for too long."""
         now = time.monotonic()
         with self._lock:
             self._has_contact |= outage.status is not None

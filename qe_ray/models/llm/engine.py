@@ -77,7 +77,7 @@ class LanguageEngine:
                 self._failures_in_a_row = 0
         if needs_check and isinstance(problem := self._attempts(_PLAIN_ROW), str):
             raise UserError(
-                f"{self._model.name} fails on row after row, and on a plain one too: {problem}. "
+                f"{self._model.name} fails on row after row, and on a simple test row too: {problem}. "
                 "Choose another model or prompt, or a server that obeys JSON schemas. Finished work is kept."
             )
         return result

@@ -25,7 +25,7 @@ class Error(NamedTuple):
     text: str
     severity: str
     category: str | None = None
-    start: int | None = None  # where the answer shows it
+    start: int | None = None  # in the translation, if the answer marks the place
 
 
 class ErrorSpan(TypedDict):
@@ -48,7 +48,7 @@ def errors_in_json(listed: Any) -> list[Error]:
         if severity in _HARMLESS:
             continue
         if severity not in WEIGHTS:
-            raise UnusableAnswerError(f"has an error that is not one of {', '.join(WEIGHTS)}")
+            raise UnusableAnswerError(f"has an error whose severity is not one of {', '.join(WEIGHTS)}")
         text = whole_text(entry.get("span") or entry.get("text") or "", "span")
         category = whole_text(entry.get("category") or "", "category").strip().lower()
         errors.append(Error(text, severity, category or None))
@@ -72,7 +72,7 @@ def errors_in_prose(answer: str, translation: str) -> list[Error]:
 
 
 def located(errors: Sequence[Error], translation: str) -> list[ErrorSpan]:
-    """Text that is listed twice takes its first two places in the translation."""
+    """The errors as spans. Text that is listed twice takes its first two places in the translation."""
     spans: list[ErrorSpan] = []
     for error in errors:
         span: ErrorSpan = {

@@ -43,7 +43,7 @@ class Prompt:
         for number, line in enumerate(lines, 1):
             if unknown := [each for each in _PLACEHOLDER.findall(line) if each not in allowed]:
                 choices = ", ".join(f"{{{each}}}" for each in allowed)
-                raise UserError(f"{file}, line {number}: {{{unknown[0]}}} is no placeholder. Choose from: {choices}.")
+                raise UserError(f"{file}, line {number}: {{{unknown[0]}}} is not a placeholder. Use one of: {choices}.")
         prompt = cls("\n".join(lines).strip())
         if "tgt_text" not in prompt.fields:
             raise UserError(f"{file} would not show the model the translation. Add {{translation}} where it belongs.")

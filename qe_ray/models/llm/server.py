@@ -45,14 +45,14 @@ class Reply:
 
 
 class Server:
-    """Raises OutageError, RejectedError, or a UserError where no request at all can succeed."""
+    """One model on a server. A request raises OutageError, RejectedError, or a UserError if none can succeed."""
 
     def __init__(self, url: str, served_name: str) -> None:
         self.url, self.served_name, self._key = url, served_name, key_for(url)
         self._idle_clients: list[openai.OpenAI] = []
 
     def listed_models(self) -> list[list[str]]:
-        """The names of each model that it lists. Not every server has a list."""
+        """The name and aliases of each model that it lists. Not every server has a list."""
         try:
             with self._client() as client:
                 models = json.loads(client.get("/models", cast_to=bytes))["data"]
@@ -67,7 +67,7 @@ class Server:
             return []
 
     def check_model(self, listed: list[list[str]]) -> None:
-        """A server with one model, such as llama.cpp, answers under any name, and would stand in for another."""
+        """Refuses a server whose only model is another one. llama.cpp, for one, would answer under any name."""
         if len(listed) == 1 and _bare(self.served_name) not in map(_bare, listed[0]):
             raise UserError(
                 f"{self.url} has no model {self.served_name}. It serves {self._quoted(listed[0][0])}. "
@@ -86,15 +86,15 @@ class Server:
             return _reply(json.loads(body))
         except (ValueError, LookupError, TypeError, AttributeError):
             text = self._quoted(body.decode(errors="replace"))
-            raise OutageError(f"its answer is no chat completion: {text}") from None
+            raise OutageError(f"its answer is not a chat completion: {text}") from None
 
     def without_key(self, text: str) -> str:
-        """Servers repeat a wrong key in their complaints."""
+        """The text with the key hidden, since servers repeat a wrong key in their error messages."""
         return text.replace(self._key, "[the key]") if self._key else text
 
     @contextmanager
     def _client(self) -> Iterator[openai.OpenAI]:
-        """Each request in flight has its own: a shared one looks through all its connections for every request."""
+        """A client for one request at a time. A shared one would search all its connections for every request."""
         try:
             client = self._idle_clients.pop()
         except IndexError:
@@ -142,7 +142,7 @@ class Server:
             return UserError(f"{self.url} redirects to {place}. If your text may go there, give that as --llm-url.")
         return UserError(
             f"{self.url} does not serve {self.served_name} ({problem}). Check the model's name, and --llm-url, "
-            "which mostly ends in /v1."
+            "which usually ends in /v1."
         )
 
     def _quoted(self, text: str) -> str:
@@ -160,7 +160,7 @@ def _reply(completion: Any) -> Reply:
 
 
 def _bare(name: str) -> str:
-    """llama.cpp names a model by its file, and Ollama adds a tag."""
+    """The name without its folder, the suffix that llama.cpp keeps, or the tag that Ollama adds."""
     return name.lower().rpartition("/")[2].removesuffix(".gguf").removesuffix(":latest")
 
 

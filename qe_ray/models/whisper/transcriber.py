@@ -34,7 +34,7 @@ class _Clip:
     """One clip while it is transcribed."""
 
     spectrogram: Tensor  # (mel bins, frames); at least one window long
-    frames: int  # that are not padding
+    frames: int  # without the padding
     language: int | None
     position: int = 0  # the frame at which its next window starts
     tokens: list[int] = field(default_factory=list)
