@@ -37,8 +37,8 @@ def test_a_reversed_column_is_refused_until_it_is_named(rated, upright, column):
 
 def test_evaluate_shows_the_negative_figure_and_names_the_option(rated, caplog):
     caplog.set_level("INFO", "qe_ray")
-    found = qe_ray.evaluate(negated(rated, "qe_score"))["tau_b"].to_numpy()
-    np.testing.assert_allclose(found, -qe_ray.evaluate(rated)["tau_b"].to_numpy())
+    taus = qe_ray.evaluate(negated(rated, "qe_score"))["tau_b"].to_numpy()
+    np.testing.assert_allclose(taus, -qe_ray.evaluate(rated)["tau_b"].to_numpy())
     assert "--lower-is-better qe_score" in caplog.text
 
 

@@ -24,29 +24,29 @@ def test_search_is_exact(values, temperature, compiled):
     distinct, atom = np.unique(scores, return_inverse=True)
     cuts = (cut for cut in itertools.product([0, 1], repeat=len(distinct) - 1) if any(cut))
     best = max(objective(scores, np.cumsum([0, *cut])[atom], temperature) for cut in cuts)
-    found = partition(scores, np.zeros(len(scores), int), temperature, compiled)
-    assert objective(scores, found, temperature) == pytest.approx(best)
-    for value in np.unique(found):
-        assert value == pytest.approx(scores[found == value].mean())
-    assert all(np.ptp(found[scores == value]) == 0 for value in distinct)
+    means = partition(scores, np.zeros(len(scores), int), temperature, compiled)
+    assert objective(scores, means, temperature) == pytest.approx(best)
+    for value in np.unique(means):
+        assert value == pytest.approx(scores[means == value].mean())
+    assert all(np.ptp(means[scores == value]) == 0 for value in distinct)
 
 
 def test_sources_are_independent_and_never_all_merged():
     generator = np.random.default_rng(0)
     sources, scores = generator.integers(800, size=6000), generator.normal(70, 1e-3, 6000)
-    found = partition(scores, sources, 15)
+    means = partition(scores, sources, 15)
     for source in range(0, 800, 40):
         rows = sources == source
-        np.testing.assert_array_equal(found[rows], partition(scores[rows], sources[rows], 15))
-        assert len(set(found[rows])) > 1 or rows.sum() <= 1
+        np.testing.assert_array_equal(means[rows], partition(scores[rows], sources[rows], 15))
+        assert len(set(means[rows])) > 1 or rows.sum() <= 1
 
 
 def test_a_thousand_candidates_keep_their_order():
     scores = np.sort(np.random.default_rng(0).normal(70, 10, 1000))
-    found = partition(scores, np.zeros(1000, int), 10)
-    assert (np.diff(found) >= 0).all()
-    assert 1 < len(set(found)) < 20
-    assert objective(scores, found, 10) > objective(scores, scores, 10)
+    means = partition(scores, np.zeros(1000, int), 10)
+    assert (np.diff(means) >= 0).all()
+    assert 1 < len(set(means)) < 20
+    assert objective(scores, means, 10) > objective(scores, scores, 10)
 
 
 def test_equal_scores_keep_their_value():

@@ -98,8 +98,8 @@ def test_another_scale_is_refused(rated, calibration):
 
 
 def test_paper_is_for_cometkiwi_22_alone(rated):
-    found = qe_ray.submit(signed_as(rated, COMETKIWI_22, "1"), "paper")
-    steps = found["primary"].to_numpy() / np.where(found["pair"].to_numpy() == "en-de", 3.497, 2.756)
+    runs = qe_ray.submit(signed_as(rated, COMETKIWI_22, "1"), "paper")
+    steps = runs["primary"].to_numpy() / np.where(runs["pair"].to_numpy() == "en-de", 3.497, 2.756)
     np.testing.assert_allclose(steps, np.round(steps))
     with pytest.raises(UserError, match="paper's widths are for"):
         qe_ray.submit(signed_as(rated, "lab/other", "1"), "paper")
@@ -155,8 +155,8 @@ def test_calibrate_prints_gains_and_the_grids_edge(cli, rated, rated_file, tmp_p
 
 def test_intervals_follow_the_level_and_refuse_too_little_data(rated, calibration):
     def widths(level):
-        found = qe_ray.intervals(rated, calibration, level=level)
-        return found["human_high"].to_numpy() - found["human_low"].to_numpy()
+        bounds = qe_ray.intervals(rated, calibration, level=level)
+        return bounds["human_high"].to_numpy() - bounds["human_low"].to_numpy()
 
     assert widths(0.5).mean() < widths(0.9).mean()
     with pytest.raises(UserError, match=r"too little data in en-de for the level 0\.99"):
@@ -168,8 +168,8 @@ def test_intervals_follow_the_level_and_refuse_too_little_data(rated, calibratio
 def test_intervals_on_a_table_without_languages(rated):
     german = rated.filter(pc.field("tgt_lang") == "de")
     calibration = qe_ray.calibrate(german)
-    found = qe_ray.intervals(german.select(["qe_score"]), calibration)
-    assert found["human_low"] == qe_ray.intervals(german, calibration)["human_low"]
+    bounds = qe_ray.intervals(german.select(["qe_score"]), calibration)
+    assert bounds["human_low"] == qe_ray.intervals(german, calibration)["human_low"]
 
 
 def test_paper_is_checked_like_any_calibration(rated, caplog):

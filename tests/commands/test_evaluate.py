@@ -25,15 +25,17 @@ def noise_file(rated, tmp_path):
 
 def test_json_follows_the_official_definition(cli, rated, rated_file):
     code, output, _ = cli("evaluate", rated_file, "--json")
-    found = json.loads(output)["qe_score"]
+    measures = json.loads(output)["qe_score"]
     for language, rows in rated.to_pandas().groupby("tgt_lang"):
         taus = [stats.kendalltau(group["score"], group["qe_score"]).statistic for _, group in rows.groupby("doc_id")]
-        assert found[f"en-{language}"]["tau_b"] == pytest.approx(np.nanmean(taus))
+        assert measures[f"en-{language}"]["tau_b"] == pytest.approx(np.nanmean(taus))
     assert code == 0
     for measure in ("tau_b", "tau_b_all", "coverage", "spa"):
-        assert found["average"][measure] == pytest.approx((found["en-de"][measure] + found["en-zh"][measure]) / 2)
-    low, high = found["average"]["tau_b_interval"]
-    assert low < found["average"]["tau_b"] < high
+        assert measures["average"][measure] == pytest.approx(
+            (measures["en-de"][measure] + measures["en-zh"][measure]) / 2
+        )
+    low, high = measures["average"]["tau_b_interval"]
+    assert low < measures["average"]["tau_b"] < high
 
 
 def test_every_kind_of_table_gives_one_result(rated, rated_file):
@@ -78,8 +80,8 @@ def test_score_file_as_windows_saves_it(rated_file, noise_file):
 
 
 def test_slices_equal_their_own_evaluation(cli, rated, rated_file):
-    found = json.loads(cli("evaluate", rated_file, "--by", "Domain", "--json")[1])["qe_score"]["en-de"]["by"]["news"]
-    assert found["tau_b"] == qe_ray.evaluate(rated.filter(pc.field("domain") == "news"))["tau_b"][0].as_py()
+    measures = json.loads(cli("evaluate", rated_file, "--by", "Domain", "--json")[1])["qe_score"]["en-de"]["by"]["news"]
+    assert measures["tau_b"] == qe_ray.evaluate(rated.filter(pc.field("domain") == "news"))["tau_b"][0].as_py()
 
 
 def test_rows_without_human_score_are_left_out_and_counted(rated, caplog):
@@ -93,19 +95,19 @@ def test_gaps_are_explained(rated, caplog):
     caplog.set_level("INFO", "qe_ray")
     with pytest.raises(UserError, match="nothing to rank"):
         qe_ray.evaluate(with_columns(rated, {"score": np.ones(len(rated))}))
-    found = qe_ray.evaluate(
+    measures = qe_ray.evaluate(
         with_columns(rated, {"tgt_system": np.arange(len(rated)), "doc_id": ["talk"] * 480 + ["other"] * 480})
     )
-    assert found["spa"].null_count == len(found)
+    assert measures["spa"].null_count == len(measures)
     assert "en-de has no spa" in caplog.text
     assert "4 of 4 doc_ids hold several different sources" in caplog.text
 
 
 def test_regional_variants_stay_apart_where_both_occur(rated):
     codes = [{"de": "pt-BR", "zh": "pt_PT"}[code] for code in rated["tgt_lang"].to_pylist()]
-    found = qe_ray.evaluate(with_columns(rated, {"tgt_lang": codes}))
-    assert found["pair"].to_pylist() == ["en-pt_br", "en-pt_pt", "average"]
-    assert found["tau_b"] == qe_ray.evaluate(rated)["tau_b"]
+    measures = qe_ray.evaluate(with_columns(rated, {"tgt_lang": codes}))
+    assert measures["pair"].to_pylist() == ["en-pt_br", "en-pt_pt", "average"]
+    assert measures["tau_b"] == qe_ray.evaluate(rated)["tau_b"]
 
 
 def test_names_stay_text_in_csv_and_latex(cli, rated_file, noise_file):
@@ -126,9 +128,9 @@ def test_small_table_runs_the_kernels_as_python_with_the_same_result(cli, rated,
 
 def test_one_translation_a_source_gets_the_correlations(cli, tmp_path):
     (table := tmp_path / "rows.csv").write_text("src,mt,score,qe_score\na,x,60,0.6\nb,y,65,0.61\nc,z,85,0.8\n")
-    found = json.loads(cli("evaluate", table, "--json")[1])["qe_score"]["average"]
-    assert [found["spearman"], found["kendall"], found["tau_b"]] == [pytest.approx(1), 1, None]
-    assert found["pearson"] == pytest.approx(stats.pearsonr([60, 65, 85], [0.6, 0.61, 0.8]).statistic)
+    measures = json.loads(cli("evaluate", table, "--json")[1])["qe_score"]["average"]
+    assert [measures["spearman"], measures["kendall"], measures["tau_b"]] == [pytest.approx(1), 1, None]
+    assert measures["pearson"] == pytest.approx(stats.pearsonr([60, 65, 85], [0.6, 0.61, 0.8]).statistic)
     output = cli("evaluate", table, "-m", "qe_score", "score")[1]
     assert "spearman" in output
     assert "tau_b" not in output

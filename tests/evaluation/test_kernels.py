@@ -23,8 +23,8 @@ def scipy_taus(groups, human, predictions):
 @given(tied_rows, st.floats(0.1, 9), st.booleans())
 def test_tau_b_is_scipys(rows, width, compiled):
     groups, human, predictions = np.array(rows).T
-    found = HumanRanks(groups, human, compiled).sweep(predictions, [0, width])
-    for taus, values in zip(found.taus, (predictions, np.round(predictions / width) * width), strict=True):
+    swept = HumanRanks(groups, human, compiled).sweep(predictions, [0, width])
+    for taus, values in zip(swept.taus, (predictions, np.round(predictions / width) * width), strict=True):
         np.testing.assert_allclose(taus, scipy_taus(groups, human, values), atol=1e-12)
 
 
@@ -32,8 +32,8 @@ def test_tau_b_is_scipys_in_large_groups_across_threads():
     generator = np.random.default_rng(0)
     groups, human = generator.integers(3, size=300_000), generator.integers(100, size=300_000)
     predictions = np.round(human + generator.normal(0, 30, 300_000), 1)
-    found = HumanRanks(groups, human).taus(predictions).taus
-    np.testing.assert_allclose(found, scipy_taus(groups, human, predictions), atol=1e-12)
+    taus = HumanRanks(groups, human).taus(predictions).taus
+    np.testing.assert_allclose(taus, scipy_taus(groups, human, predictions), atol=1e-12)
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(-20, 20)), min_size=2, max_size=80))
@@ -47,8 +47,8 @@ def test_correlations_are_scipys(rows):
 
 def test_a_group_of_tied_predictions_is_hidden_only_from_tau_b():
     groups, human = np.repeat([0, 1, 2], 2), np.array([1, 2, 1, 2, 5, 5])
-    found = HumanRanks(groups, human).taus(np.array([1, 2, 3, 3, 1, 2]))
-    assert found.means() == {"tau_b": 1, "tau_b_all": 0.5, "coverage": 0.5}
+    taus = HumanRanks(groups, human).taus(np.array([1, 2, 3, 3, 1, 2]))
+    assert taus.means() == {"tau_b": 1, "tau_b_all": 0.5, "coverage": 0.5}
 
 
 @given(tied_rows.filter(lambda rows: len({row[0] for row in rows}) < len(rows)), st.booleans())
@@ -61,9 +61,9 @@ def test_accuracy_matches_its_definition(rows, compiled):
         ]
         return np.mean([np.mean(group) for group in by_group])
 
-    found = pairwise_accuracy(*np.array(rows).T, compiled)
-    assert np.nanmean(found.by_group) == pytest.approx(accuracy(0))
-    assert found.calibrated == pytest.approx(max(map(accuracy, range(17)))) == accuracy(found.threshold)
+    measured = pairwise_accuracy(*np.array(rows).T, compiled)
+    assert np.nanmean(measured.by_group) == pytest.approx(accuracy(0))
+    assert measured.calibrated == pytest.approx(max(map(accuracy, range(17)))) == accuracy(measured.threshold)
 
 
 @pytest.mark.parametrize("size", [8, 300, 6000])
@@ -79,5 +79,5 @@ def test_p_values_are_scipys(size):
 def test_bootstrap_interval_is_scipys(size):
     values = np.random.default_rng(0).exponential(size=size)
     expected = stats.bootstrap([values], np.sum, n_resamples=2000, method="percentile", random_state=0)
-    found = resampling.interval(resampling.bootstrap_sums(values[:, None])[:, 0])
-    assert found == pytest.approx(list(expected.confidence_interval), abs=0.3 * expected.standard_error)
+    bounds = resampling.interval(resampling.bootstrap_sums(values[:, None])[:, 0])
+    assert bounds == pytest.approx(list(expected.confidence_interval), abs=0.3 * expected.standard_error)

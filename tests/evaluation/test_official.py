@@ -35,10 +35,12 @@ def test_sweep_and_variants(fitted, name):
         [expected["sigma"], expected["best_k"], expected["best_epsilon"]], abs=1e-9
     )
     assert width.training["curve"]["tau_b"] == pytest.approx(expected["tau_b_by_k"], abs=1e-9)
-    found = variants(file, calibration)
+    measures = variants(file, calibration)
     for variant in ("raw", "round", "floor", "ceil"):
-        assert found[variant]["tau_b"] == pytest.approx(expected[variant]["tau_b"], abs=1e-9)
-        assert found[variant]["spa"] == pytest.approx(expected[variant]["spa"], abs=5e-4 if variant == "raw" else 3e-3)
+        assert measures[variant]["tau_b"] == pytest.approx(expected[variant]["tau_b"], abs=1e-9)
+        assert measures[variant]["spa"] == pytest.approx(
+            expected[variant]["spa"], abs=5e-4 if variant == "raw" else 3e-3
+        )
 
 
 @pytest.mark.parametrize("name", SETS[2:])
@@ -60,8 +62,8 @@ def test_partition_doubles_the_papers_gain_and_keeps_spa(fitted):
     for file, calibration, _ in fitted.values():
         (width,) = calibration.languages.values()
         gains.append([width.training["cross_validated"][name]["tau_b_all_gain"] for name in ("round", "partition")])
-        found = variants(file, calibration)
-        spa_changes.append(found["partition"]["spa"] - found["raw"]["spa"])
+        measures = variants(file, calibration)
+        spa_changes.append(measures["partition"]["spa"] - measures["raw"]["spa"])
     paper, ours = np.mean(gains, axis=0)
     assert ours >= 2 * paper > 0
     assert abs(np.mean(spa_changes)) < 0.005
@@ -69,9 +71,9 @@ def test_partition_doubles_the_papers_gain_and_keeps_spa(fitted):
 
 @pytest.mark.parametrize("name", SETS)
 def test_intervals_cover_and_beat_ignoring_the_metric(fitted, name):
-    found = quality.interval_quality(pq.read_table(fitted[name][0]))
-    assert found["% covered"] == pytest.approx(90, abs=2)
-    assert found["width"] < found["blind width"]
+    held_out = quality.interval_quality(pq.read_table(fitted[name][0]))
+    assert held_out["% covered"] == pytest.approx(90, abs=2)
+    assert held_out["width"] < held_out["blind width"]
 
 
 def test_combination_triples_the_papers_gain(fitted):
@@ -93,12 +95,12 @@ def test_combination_on_mqm_labels(shared_data):
 
 def test_combination_of_close_systems_suits_systems_that_lie_far_apart(shared_data, fitted):
     calibration = qe_ray.calibrate(shared_data / "wmt23_ende_mqm.parquet", metric="cometkiwi")
-    found = variants(fitted["iwslt23_acl_ende_gold"][0], calibration)
-    assert found["combined-partition"]["tau_b_all"] >= found["partition"]["tau_b_all"]
+    measures = variants(fitted["iwslt23_acl_ende_gold"][0], calibration)
+    assert measures["combined-partition"]["tau_b_all"] >= measures["partition"]["tau_b_all"]
 
 
 def test_real_weights_give_the_published_scores(shared_data):
     if not HubRepository(COMETKIWI_22).has("checkpoints/model.ckpt"):
         pytest.skip("the gated COMETKiwi-22 weights are not in the Hub cache")
-    found = qe_ray.score(shared_data / "published_scores.jsonl", precision="fp32")
-    np.testing.assert_allclose(found["qe_score"].to_numpy(), found["cometkiwi"].to_numpy(), atol=5e-4)
+    scored = qe_ray.score(shared_data / "published_scores.jsonl", precision="fp32")
+    np.testing.assert_allclose(scored["qe_score"].to_numpy(), scored["cometkiwi"].to_numpy(), atol=5e-4)

@@ -84,10 +84,10 @@ def test_words_are_measured_along_with_scores_and_from_csv(cli, tmp_path):
     ]
     as_text = [{key: json.dumps(cell) if isinstance(cell, list) else cell for key, cell in row.items()} for row in rows]
     pa.Table.from_pylist(as_text).to_pandas().to_csv(file := tmp_path / "rows.csv", index=False)
-    found = measured(file, metric="judge")
-    assert found == measured(rows, metric="judge")
-    assert found["judge"]["spearman"] == pytest.approx(1)
-    assert found["judge_error_spans"]["char_f1"] == 1
+    measures = measured(file, metric="judge")
+    assert measures == measured(rows, metric="judge")
+    assert measures["judge"]["spearman"] == pytest.approx(1)
+    assert measures["judge_error_spans"]["char_f1"] == 1
     assert "(long words)" in cli("evaluate", file, "-m", "judge")[1]
 
 
