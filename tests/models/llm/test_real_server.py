@@ -9,7 +9,7 @@ import pytest
 
 import qe_ray
 from qe_ray import UserError
-from tests.llm.llama_cpp import NAME, REPOSITORY, llama_server, write_gguf
+from tests.models.llm.llama_cpp import NAME, REPOSITORY, llama_server, write_gguf
 
 KEY = "not-a-secret"
 ROW = {"src_text": "The cat sleeps.", "tgt_text": "Der Hund schläft.", "src_lang": "en", "tgt_lang": "de"}

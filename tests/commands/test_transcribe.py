@@ -14,8 +14,8 @@ import pytest
 import qe_ray
 from benchmarks.spoken import RATE, sound_file, spoken
 from qe_ray import UserError
+from tests.audio import Pace, embedded
 from tests.helpers import Checksum
-from tests.speech.models import Pace, embedded
 
 TINY = "openai/whisper-tiny"
 

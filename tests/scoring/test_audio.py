@@ -9,8 +9,8 @@ import pytest
 
 import qe_ray
 from qe_ray import UserError
+from tests.audio import Pace, embedded, noise
 from tests.helpers import Length
-from tests.speech.models import Pace, embedded, noise
 
 TEXTS = ["ab", "abcd", "ab", "ab"]
 SECONDS = [1, 1, 0.5, 1]
