@@ -76,7 +76,7 @@ def test_a_row_is_blamed_only_while_the_server_answers_others(serve, status):
         (failure(401), "asks for a key"),
         (failure(404), "does not serve m"),
         (failure(429, "insufficient_quota"), "out of credit"),
-        (failure(400, "no such model"), "rejects even a plain request"),
+        (failure(400, "no such model"), "rejects even a simple request"),
         (completion("Hello!"), "fails on row after row"),
     ],
 )
