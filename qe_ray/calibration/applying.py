@@ -52,7 +52,7 @@ def variants_of(calibration: Calibration, loaded: LoadedTable) -> dict[str, np.n
 
 
 def combined_for_decisions(calibration: Calibration, loaded: LoadedTable) -> np.ndarray:
-    """`combined` alone, after every check. It is NaN for a row that lacks one of the metrics."""
+    """Checks the table, and gives the variant `combined` alone. It is NaN for a row that lacks one of the metrics."""
     if need := missing_variants(calibration, loaded).get("combined"):
         raise UserError(f"Choosing by `combined` needs {need}.")
     scored = ~np.isnan([metric.values for metric in loaded.metrics]).any(0)

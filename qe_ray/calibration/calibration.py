@@ -150,12 +150,6 @@ class Calibration:
         metrics = zip(self.metrics, in_fitted_order(self.metrics, loaded.metrics), strict=True)
         return replace(loaded, metrics=[fitted.directed(metric, self.name) for fitted, metric in metrics])
 
-    def combined(self, loaded: LoadedTable) -> np.ndarray:
-        """The variant `combined`, on the scale of s. It is NaN for a row that lacks one of the metrics."""
-        from qe_ray.calibration.applying import combined_for_decisions
-
-        return combined_for_decisions(self, loaded)
-
     def targets(self, loaded: LoadedTable) -> dict[str, np.ndarray]:
         """The rows of each target language. A table without languages is taken to be in the calibration's only one."""
         if loaded.has("tgt_lang"):
