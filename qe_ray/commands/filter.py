@@ -69,14 +69,14 @@ def filter(
 
         sign = partial(signed, signatures=table_input.signatures, current_flags=table_input.has_current_flags)
         kept = corpus.filtered(sieve.masks())
+        schema = sign(common_schema(shape.schema for shape in table_input.shapes if shape.rows))
         if mirror:
-            mirror.write([Shape(rows, sign(schema)) for rows, schema in table_input.shapes], kept)
+            # A file that names no columns, such as empty JSONL, gets those of the others.
+            mirror.write([Shape(rows, sign(file_schema or schema)) for rows, file_schema in table_input.shapes], kept)
+        elif target:
+            write_table(target, schema, (conform(batch, schema) for _, batch in kept))
         else:
-            schema = sign(common_schema(shape.schema for shape in table_input.shapes if shape.rows))
-            batches = (conform(batch, schema) for _, batch in kept)
-            if target is None:
-                return pa.concat_tables(batches)
-            write_table(target, schema, batches)
+            return pa.concat_tables(conform(batch, schema) for _, batch in kept)
     return pa.table({"outcome": list(sieve.counts), "rows": list(sieve.counts.values())})
 
 

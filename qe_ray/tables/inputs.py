@@ -122,6 +122,7 @@ class Input:
         renamer, integers = Renamer(wanted, self.options.columns), ExactIntegers()
         counts: Counter[str] = Counter()
         notes: list[str] = []
+        empty_files: list[str] = []
         for part in self._parts:
             rows_before, schema = self.rows, pa.schema([])
             reading = Reading(self.options, renamer, self._bad_lines, part.partition, notes)
@@ -136,11 +137,17 @@ class Input:
                     self._origins.append((self.rows, origin))
                     self.rows += len(batch)
                     yield batch
+            if self.rows == rows_before and len(self._parts) > 1:
+                empty_files.append(part.name)
             if self.shapes and schema == self.shapes[-1].schema:
                 schema = self.shapes[-1].schema  # so that thousands of files share one copy
             self.shapes.append(Shape(self.rows - rows_before, schema))
+        if empty_files:
+            notes.append(f"Found no rows in {counted(len(empty_files), 'file')}, such as {empty_files[0]}")
         if not self._is_one_of_many:
             self._report(counts, notes)
+        elif not self._origins:  # an empty JSON or XML file does not even name its columns
+            yield pa.schema(dict.fromkeys(wanted.required, columns.TEXT)).empty_table()
 
     def read(self, wanted: Wanted) -> pa.Table:
         return columns.concatenated(list(self.batches(wanted)))
@@ -162,13 +169,14 @@ class Input:
         return len(self._bad_lines)
 
     def peek(self) -> tuple[list[str], Signatures]:
-        """Our names for the columns of its first file, and that file's signatures. Needs no earlier pass."""
-        renamer, part = Renamer(Wanted(), self.options.columns), self._parts[0]
-        reading = Reading(self.options, renamer, self._bad_lines, part.partition)
-        piece = next(map(reading.with_partition, part.read(reading)), None)
-        if piece is None:
-            return [], {}
-        return list(renamer.renaming(piece.origin.file, piece.column_names).paths), signatures_of(piece, renamer)
+        """Our names for the columns of the first file that has any, and its signatures. Needs no earlier pass."""
+        renamer = Renamer(Wanted(), self.options.columns)
+        for part in self._parts:
+            reading = Reading(self.options, renamer, self._bad_lines, part.partition)
+            for piece in map(reading.with_partition, part.read(reading)):
+                renaming = renamer.renaming(piece.origin.file, piece.column_names)
+                return list(renaming.paths), signatures_of(piece, renamer)
+        return [], {}
 
     def signed_columns(self) -> list[str]:
         """The columns of scores that its first file signs."""

@@ -253,6 +253,14 @@ def test_another_format_replaces_the_earlier_output(shards, tmp_path):
     assert json.loads(gzip.decompress((clean / "more/b.jsonl.gz").read_bytes()))["id"] == "more/b:0.7"
 
 
+@pytest.mark.parametrize("ending", ["parquet", "jsonl", "csv"])
+def test_a_filtered_folder_with_empty_files_can_be_filtered_again(shards, tmp_path, caplog, ending):
+    qe_ray.filter(shards, clean := tmp_path / "clean", max_score=0.3, lower_is_better="qe_score", format="jsonl")
+    qe_ray.filter(clean, again := tmp_path / "again", min_score=0.3, format=ending)
+    assert "Found no rows in 2 files, such as more/b.jsonl" in caplog.text
+    assert ids(qe_ray.filter(again, top=1)) == ["zh/b:0.3"]
+
+
 @pytest.mark.parametrize("output", ["scores", "scores/clean", "."])
 def test_output_and_input_folders_must_lie_apart(shards, tmp_path, output):
     with pytest.raises(UserError, match="inside the other"):

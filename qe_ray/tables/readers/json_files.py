@@ -23,8 +23,6 @@ _BLOCK_CHARACTERS = 1 << 20
 def read_json(file: Location, reading: Reading) -> Iterator[Piece]:
     with open_text(file, reading.options.encoding) as text:
         start = text.read(1 << 16)
-    if not start.strip():
-        raise UserError(f"{file} has no rows. It needs one JSON object a line.")
     if start.lstrip().startswith("[") or _BY_SYSTEM.match(start):
         return record_pieces(file, "object", _document_rows(file, reading), reading)
     return record_pieces(file, "line", _line_rows(file, reading), reading)
