@@ -1,10 +1,16 @@
+import csv
+import gzip
+import json
+
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
 from qe_ray import UserError
 from qe_ray.tables.columns import with_columns
+from tests.decisions.test_comparison import UNEVEN
 
 GERMAN, SPANISH = "Unser Zug hatte wieder Verspätung.", "Nuestro tren volvió a llegar tarde."
 THANKS, MORNING = "Thank you.", "Good morning."
@@ -95,3 +101,46 @@ def test_a_calibration_picks_by_its_combination(cli, rated, tmp_path):
 def test_a_table_without_any_score_is_refused():
     with pytest.raises(UserError, match="Score it first"):
         picked(candidates(list("aab"), qe_score=[None] * 3))
+
+
+CANDIDATES = pa.table(
+    {
+        "src_text": ["two", "one", "two", "one", "two", "three", "one"],
+        "tgt_text": ["two", "=eins", "zwei\nZeilen", " ", "zwo", "", "ein"],
+        "qe_score": [0.99, 0.7, 0.5, 0.9, 0.5, 0.4, None],
+    }
+)
+
+
+def test_rerank_prefers_sound_candidates_and_keeps_source_order(tmp_path):
+    assert qe_ray.rerank(CANDIDATES, tmp_path / "best.txt")["tgt_text"].to_pylist() == ["zwei\nZeilen", "=eins", ""]
+    assert (tmp_path / "best.txt").read_text() == "zwei Zeilen\n=eins\n\n"
+
+
+def test_written_tables_keep_text_as_text(tmp_path):
+    picks = qe_ray.rerank(CANDIDATES, tmp_path / "best.jsonl.gz").to_pylist()
+    assert [
+        json.loads(line) for line in gzip.decompress((tmp_path / "best.jsonl.gz").read_bytes()).splitlines()
+    ] == picks
+    qe_ray.rerank(CANDIDATES, tmp_path / "best.csv")
+    with (tmp_path / "best.csv").open(newline="") as file:
+        assert [row["tgt_text"] for row in csv.DictReader(file)] == ["zwei\nZeilen", "'=eins", ""]
+    with pytest.raises(UserError, match="cannot hold the tab or line break"):
+        qe_ray.rerank(CANDIDATES, tmp_path / "best.tsv")
+    assert not (tmp_path / "best.tsv").exists()
+
+
+def test_rerank_reports_human_scores(cli, rated, rated_file, tmp_path):
+    _, _, errors = cli("rerank", rated_file, "-o", tmp_path / "best.parquet")
+    german = rated.to_pandas().query("tgt_lang == 'de'")
+    picks = german.loc[german.groupby("doc_id")["qe_score"].idxmax(), "score"].mean()
+    best = german.groupby("tgt_system")["score"].mean().max()
+    assert f"en-de: mean human score {picks:.2f} for 120 picks, {best:.2f} for the best" in errors
+
+
+def test_no_system_gains_by_leaving_out_hard_sources(cli, tmp_path):
+    pq.write_table(UNEVEN, table := tmp_path / "uneven.parquet")
+    assert (
+        "46.67 for 3 picks, 46.67 for the best single system (whole)"
+        in cli("rerank", table, "-o", tmp_path / "r.csv")[2]
+    )
