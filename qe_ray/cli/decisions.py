@@ -7,9 +7,9 @@ from typing import Any
 import qe_ray
 from qe_ray import options
 from qe_ray.cli import compare
-from qe_ray.cli.metric_options import add_direction, add_metric, add_metrics
+from qe_ray.cli.metric_options import add_allow, add_direction, add_metric, add_metrics
 from qe_ray.cli.model_options import add_device
-from qe_ray.cli.parser import Commands, Parser, add_reading, add_table_output
+from qe_ray.cli.parser import Commands, add_reading, add_table_output
 from qe_ray.formatting import text_table
 
 
@@ -23,7 +23,7 @@ def add_commands(commands: Commands) -> None:
         "--calibration", metavar="C", help="pick by the combination of metrics in this calibration.json"
     )
     add_direction(parser)
-    _add_allow(parser)
+    add_allow(parser)
     add_reading(parser)
 
     parser = commands.add(mbr, "keep each source's candidate of minimum Bayes risk", tables="*")
@@ -35,7 +35,7 @@ def add_commands(commands: Commands) -> None:
     add_table_output(parser)
     parser.add_argument("--model", help=f"a Hub id, a folder or a .ckpt; default: {options.MBR_MODEL}")
     add_device(parser)
-    _add_allow(parser)
+    add_allow(parser)
     parser.add_argument("--lower-is-better", nargs="+", metavar="score", help="if a lower human score is better")
     add_reading(parser)
 
@@ -54,12 +54,8 @@ def add_commands(commands: Commands) -> None:
     )
     add_metric(parser)
     add_direction(parser)
-    _add_allow(parser)
+    add_allow(parser)
     add_reading(parser)
-
-
-def _add_allow(parser: Parser) -> None:
-    parser.add_argument("--allow", nargs="+", metavar="FLAG", help="flags to disregard, such as copy or wrong_language")
 
 
 def rerank(**arguments: Any) -> None:

@@ -31,6 +31,10 @@ def add_direction(parser: Parser) -> None:
     )
 
 
+def add_allow(parser: Parser) -> None:
+    parser.add_argument("--allow", nargs="+", metavar="FLAG", help="flags to disregard, such as copy or wrong_language")
+
+
 def add_views(parser: Parser) -> None:
     parser.add_argument("--by", metavar="COLUMN", help="also for each value of this column")
     parser.add_argument("--json", dest="format", nargs=0, const="json", help="print JSON")

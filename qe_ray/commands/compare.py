@@ -82,11 +82,7 @@ def _read(table_input: Input, metric: MetricLike | None, by: str | None, for_rep
 def _rankings(loaded: LoadedTable, by: str | None, allow: Collection[str]) -> list[Ranking]:
     rankings: list[Ranking] = []
     for metric in loaded.metrics:
-        unscored = int(np.isnan(metric.values).sum())
-        if unscored == len(loaded):
-            raise UserError(f"No row of {loaded.input.name} has a {metric.name}. Score it first.")
-        if unscored:
-            say(f"Passed over {counted(unscored, 'row')} of {loaded.input.name} without a {metric.name}")
+        loaded.report_unscored(metric)
         rankings += rank_systems(loaded, metric, by, allow)
     most = max(len(ranking.systems) for ranking in rankings)
     if most == 1:

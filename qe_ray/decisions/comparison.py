@@ -12,11 +12,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from qe_ray.decisions.comparison_tables import ALPHA, COUNTED_FLAGS, MetricLabel
+from qe_ray.decisions.comparison_tables import ALPHA, MetricLabel
 from qe_ray.decisions.ranking import Ranking, score_of_sums
 from qe_ray.evaluation.corpus import corpus_p_values
 from qe_ray.evaluation.resampling import bootstrap_sums, interval, paired_p_values
 from qe_ray.tables.metrics import DEFAULT_METRIC
+from qe_ray.tables.text_flags import FLAGS
 
 Row = dict[str, Any]
 
@@ -125,7 +126,7 @@ def _systems(ranking: Ranking, metric: MetricLabel, tests: dict[tuple[int, int],
             "low": low,
             "high": high,
             "metric": ranking.metric.name,
-            **{column: standing[column] for column in ("short_name", "not_ranked", "rows", *COUNTED_FLAGS)},
+            **{column: standing[column] for column in ("short_name", "not_ranked", "rows", *FLAGS)},
         }
 
 

@@ -1,19 +1,20 @@
-"""A comparison as tables of strings, for the terminal, a paper and the report. Imports nothing heavy."""
+"""A comparison as tables of strings, for the terminal, a paper and the report."""
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from qe_ray.formatting import Rows, Table, p_value, placed
+from qe_ray.formatting import Rows, Table, p_value, placed, text_table
+from qe_ray.tables.text_flags import FLAGS
 
 if TYPE_CHECKING:
     from qe_ray.decisions.comparison import Comparison
 
 ALPHA = 0.05
-COUNTED_FLAGS = ("empty", "copy", "wrong_language", "truncated", "unscored")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,23 @@ class SystemLine:
 
     def verdict(self, metric: MetricLabel) -> str | None:
         return self.baseline_tests.get(metric.name, {}).get("verdict")
+
+
+def as_text(comparison: Comparison) -> str:
+    notes = unranked_notes(comparison.systems.to_pylist()) + signature_notes(comparison)
+    if len(comparison.metrics) == 1 and comparison.against_baseline is None:
+        table = ranking_table(comparison, comparison.metrics[0])
+    else:
+        table = metrics_table(comparison)
+        notes.insert(0, metrics_legend(comparison))
+    return "\n".join([text_table(*table), "", *notes]).rstrip()
+
+
+def as_json(comparison: Comparison) -> str:
+    result = {"systems": comparison.systems.to_pylist(), "tests": comparison.tests.to_pylist()}
+    if comparison.against_baseline is not None:
+        result["against_baseline"] = comparison.against_baseline.to_pylist()
+    return json.dumps(result | {"metrics": list(map(asdict, comparison.metrics))}, indent=1)
 
 
 def system_lines(comparison: Comparison) -> list[SystemLine]:
@@ -139,7 +157,7 @@ def signature_notes(comparison: Comparison) -> list[str]:
 
 def _with_flags(systems: Rows, header: list[str], table: list[list[str]]) -> Table:
     """Adds each system's place in front, and its flag counts at the end if any system has some."""
-    flags = [", ".join(f"{row[flag]:,} {flag}" for flag in COUNTED_FLAGS if row[flag]) for row in systems]
+    flags = [", ".join(f"{row[flag]:,} {flag}" for flag in FLAGS if row[flag]) for row in systems]
     if any(flags):
         header = [*header, "flagged rows"]
         table = [[*cells, counts] for cells, counts in zip(table, flags, strict=True)]

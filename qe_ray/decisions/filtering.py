@@ -15,7 +15,7 @@ from qe_ray.tables.columns import missing_column
 from qe_ray.tables.flags import DECIDING_FLAGS, barring_flags
 from qe_ray.tables.labels import combined, spelled_languages
 from qe_ray.tables.languages import Language
-from qe_ray.tables.loaded import LANGUAGES, LoadedTable
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric
 from qe_ray.tables.spool import Spool
 
@@ -118,8 +118,8 @@ class Sieve:
 
     def _pairs(self, batch: LoadedTable) -> np.ndarray:
         """A number for each row's language pair, which is the same in every batch and for every spelling."""
-        source_codes, sources = _varieties(batch, LANGUAGES[0])
-        target_codes, targets = _varieties(batch, LANGUAGES[1])
+        source_codes, sources = _varieties(batch, "src_lang")
+        target_codes, targets = _varieties(batch, "tgt_lang")
         in_batch, numbers = combined(source_codes, target_codes), []
         for row in np.unique(in_batch, return_index=True)[1]:
             pair = (sources[source_codes[row]], targets[target_codes[row]])

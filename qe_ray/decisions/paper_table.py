@@ -1,10 +1,10 @@
-"""The table for a paper: a row for each system and a column for each metric. Imports nothing heavy."""
+"""The table for a paper: a row for each system and a column for each metric."""
 
 from __future__ import annotations
 
 from itertools import groupby
-from typing import TYPE_CHECKING
 
+from qe_ray.decisions.comparison import Comparison
 from qe_ray.decisions.comparison_tables import (
     MetricLabel,
     SystemLine,
@@ -14,9 +14,6 @@ from qe_ray.decisions.comparison_tables import (
     unranked_notes,
 )
 from qe_ray.formatting import Latex, csv_table, latex_table, latex_text, placed
-
-if TYPE_CHECKING:
-    from qe_ray.decisions.comparison import Comparison
 
 
 def as_csv(comparison: Comparison) -> str:

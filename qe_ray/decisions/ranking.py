@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from qe_ray.decisions.comparison_tables import COUNTED_FLAGS
 from qe_ray.decisions.system_names import short_names
 from qe_ray.decisions.system_scores import ngram_counts
 from qe_ray.evaluation.corpus import corpus_score
@@ -17,7 +16,7 @@ from qe_ray.formatting import counted
 from qe_ray.tables.flags import barring_flags
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric
-from qe_ray.tables.text_flags import FAULTS
+from qe_ray.tables.text_flags import FAULTS, FLAGS, blanks
 
 _MOST_FAULTY_SHARE = 0.1
 _MEAN_TERMS = ["score", "weight"]
@@ -119,15 +118,14 @@ def _rows(loaded: LoadedTable, metric: Metric, allow: Collection[str]) -> pl.Dat
     faults = {flag: rows for flag, rows in barring_flags(loaded.flags, allow).items() if flag in FAULTS}
     if "empty" in faults and faults["empty"].any() and loaded.has("src_text") and loaded.has("tgt_text"):
         # A blank source or reference raises this flag too, and no system is to blame for those.
-        faults["empty"] = _is_blank(loaded, "tgt_text") & ~_is_blank(loaded, "src_text")
+        flagged = np.flatnonzero(faults["empty"])
+        sources, translations = (loaded.table[name].take(flagged).to_pylist() for name in ("src_text", "tgt_text"))
+        faults["empty"] = np.zeros(len(loaded), bool)
+        faults["empty"][flagged] = blanks(translations) & ~blanks(sources)
     faulty = np.logical_or.reduce([np.zeros(len(loaded), bool), *faults.values()])
     columns = {"source": loaded.required_sources, "code": loaded.systems.codes, "score": metric.values}
     flags = {**loaded.flags, "unscored": np.isnan(metric.values), "faulty": faulty}
     return pl.DataFrame(columns | flags).with_row_index("row")
-
-
-def _is_blank(loaded: LoadedTable, column: str) -> np.ndarray:
-    return (pl.Series(loaded.table[column]).fill_null("").str.strip_chars() == "").to_numpy()
 
 
 def _cells(rows: pl.DataFrame, terms: list[str]) -> pl.DataFrame:
@@ -142,7 +140,7 @@ def _standings(rows: pl.DataFrame, cells: pl.DataFrame, terms: list[str], lower_
     scores = _scores_by_code(cells, terms)
     # A system is held against the average system on its own sources, so it gains nothing by leaving out hard ones.
     leads = scores - _scores_by_code(cells.with_columns(pl.col(terms).mean().over("source")), terms)
-    flagged = rows.group_by("code").agg(pl.col("faulty", *COUNTED_FLAGS).sum(), rows=pl.len())
+    flagged = rows.group_by("code").agg(pl.col("faulty", *FLAGS).sum(), rows=pl.len())
     standings = sources.with_columns(mean=scores, lead=leads.round(12)).join(flagged, "code")
     reasons = [_reason_not_to_rank(system) for system in standings.iter_rows(named=True)]
     standings = standings.with_columns(not_ranked=pl.Series(reasons, dtype=pl.String))

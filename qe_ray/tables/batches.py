@@ -9,7 +9,7 @@ from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
 from qe_ray.signature import Signatures
 from qe_ray.tables import columns
-from qe_ray.tables.columns import LANGUAGE_COLUMNS, TEXT, Wanted, is_filled
+from qe_ray.tables.columns import LANGUAGES, TEXT, Wanted, is_filled
 from qe_ray.tables.numbers import ExactIntegers, to_numbers
 from qe_ray.tables.pair_column import languages_of_pairs
 from qe_ray.tables.readers.pieces import Piece
@@ -86,11 +86,11 @@ def _merge_twins(batch: Columns, piece: Piece, renaming: Renaming, wanted: Wante
 
 def _fill_languages(batch: Columns, piece: Piece, pair_column: str | None, options: ReadOptions) -> None:
     """A row's own src_lang or tgt_lang comes first, then its language pair, then the option."""
-    complete = all(name in batch and pc.all(is_filled(batch[name])).as_py() for name in LANGUAGE_COLUMNS)
+    complete = all(name in batch and pc.all(is_filled(batch[name])).as_py() for name in LANGUAGES)
     from_pairs = {}
     if pair_column and not complete:
         from_pairs = languages_of_pairs(batch[pair_column], pair_column, piece.origin)
-    for name, option in zip(LANGUAGE_COLUMNS, (options.src_lang, options.tgt_lang), strict=True):
+    for name, option in zip(LANGUAGES, (options.src_lang, options.tgt_lang), strict=True):
         fallbacks = [from_pairs[name]] if name in from_pairs else []
         if option:
             fallbacks.append(pa.chunked_array([pa.repeat(pa.scalar(option, TEXT), len(piece))]))

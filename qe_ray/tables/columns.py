@@ -20,8 +20,8 @@ Where = Callable[[int], str]  # a row's index -> "file, line N"
 
 TEXT = pa.large_string()
 TEXT_COLUMNS = ("src_text", "tgt_text", "ref_text")
-LANGUAGE_COLUMNS = ("src_lang", "tgt_lang")
-LABEL_COLUMNS = (*LANGUAGE_COLUMNS, "tgt_system")
+LANGUAGES = ("src_lang", "tgt_lang")
+LABEL_COLUMNS = (*LANGUAGES, "tgt_system")
 OUR_COLUMNS = (*TEXT_COLUMNS, *LABEL_COLUMNS, "lp", "doc_id", "score", "qe_score", "flags")
 AUDIO_COLUMNS = ("audio", "audio_path")
 MAX_NESTING = 32  # Arrow's files and Parquet give up not far beyond this
@@ -56,7 +56,7 @@ def missing_column(file: str, name: str, present: Sequence[str], way_out: str | 
         others = [other for other in present if fold(other) not in OUR_COLUMNS]
         close = difflib.get_close_matches(name, others, 1, 0.7)
         way_out = f"Name it with --column {name}={close[0] if close else 'YOUR_NAME'}"
-        way_out += f", or pass --{name.replace('_', '-')} CODE." if name in LANGUAGE_COLUMNS else "."
+        way_out += f", or pass --{name.replace('_', '-')} CODE." if name in LANGUAGES else "."
     listed = ", ".join(other[:40] for other in present[:30]) or "none"
     return UserError(f"{file} has no column {name}. Its columns: {listed}. {way_out}")
 

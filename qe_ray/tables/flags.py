@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from qe_ray.options import choose
 from qe_ray.tables.columns import TEXT, as_text, is_text
 from qe_ray.tables.labels import text_labels
+from qe_ray.tables.metrics import Names, as_names
 from qe_ray.tables.text_flags import FAULTS, FLAGS, LANGUAGE_OPENING, first_letter, needs_language_check, text_flags
 
 FLAG_COLUMNS = ("src_text", "tgt_text", "tgt_lang", "flags")  # what `table_flags` reads, where a table has them
@@ -64,10 +65,9 @@ def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.nda
     return masks | {flag: masks[flag] | rows for flag, rows in batch_flags(batch).items()}
 
 
-def allowed_flags(names: str | Collection[str] | None) -> frozenset[str]:
+def allowed_flags(names: Names | None) -> frozenset[str]:
     """The value of --allow, checked."""
-    given = [names] if isinstance(names, str) else names or ()
-    return frozenset(choose("flag", name.replace("-", "_"), DECIDING_FLAGS) for name in given)
+    return frozenset(choose("flag", name.replace("-", "_"), DECIDING_FLAGS) for name in as_names(names))
 
 
 def barring_flags(masks: Mapping[str, np.ndarray], allow: Collection[str]) -> dict[str, np.ndarray]:

@@ -22,13 +22,13 @@ from qe_ray.tables import columns
 from qe_ray.tables.batches import batch_of, signatures_of
 from qe_ray.tables.columns import Wanted
 from qe_ray.tables.folders import partition_values, path_below, table_files
-from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.locations import Location, PathLike, Paths
 from qe_ray.tables.numbers import ExactIntegers
 from qe_ray.tables.pooling import pooled_signatures
 from qe_ray.tables.readers.formats import read_file
 from qe_ray.tables.readers.memory import IN_MEMORY, read_memory
 from qe_ray.tables.readers.pieces import Origin, Piece
-from qe_ray.tables.readers.plain_text import Names, PlainText
+from qe_ray.tables.readers.plain_text import PlainText
 from qe_ray.tables.readers.reading import BadLines, Reading
 from qe_ray.tables.readers.wmt_folder import WmtFolder
 from qe_ray.tables.renaming import Renamer
@@ -93,9 +93,9 @@ class Input:
     @classmethod
     def of_plain_text(
         cls,
-        sources: Names,
-        translations: Names,
-        references: Names | None,
+        sources: Paths,
+        translations: Paths,
+        references: Paths | None,
         options: ReadOptions,
         *,
         num_samples: int | None = None,
@@ -177,10 +177,6 @@ class Input:
                 renaming = renamer.renaming(piece.origin.file, piece.column_names)
                 return list(renaming.paths), signatures_of(piece, renamer)
         return [], {}
-
-    def signed_columns(self) -> list[str]:
-        """The columns of scores that its first file signs."""
-        return list(self.peek()[1])
 
     @property
     def signatures(self) -> Signatures:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import Where, as_text
+from qe_ray.tables.columns import LANGUAGES, Where, as_text
 from qe_ray.tables.languages import Language, language, names_in_table, parse_language
 
 
@@ -92,7 +92,7 @@ def languages(column: pa.ChunkedArray, name: str, where: Where) -> Labels:
 
 def language_pairs(table: pa.Table, where: Where) -> Labels:
     """Such as `en-de`. A table without languages has one pair, named `all`."""
-    sides = [languages(table[name], name, where) for name in ("src_lang", "tgt_lang") if name in table.column_names]
+    sides = [languages(table[name], name, where) for name in LANGUAGES if name in table.column_names]
     if not sides:
         return Labels(np.zeros(len(table), np.int32), ["all"])
     if len(sides) == 1:

@@ -13,14 +13,13 @@ import pyarrow as pa
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
-from qe_ray.tables.columns import Wanted, fold, missing_column
+from qe_ray.tables.columns import LANGUAGES, Wanted, fold, missing_column
 from qe_ray.tables.flags import table_flags
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.labels import Labels, combined, labels, language_pairs, target_language, text_codes
 from qe_ray.tables.locations import Location
 from qe_ray.tables.metrics import Metric, MetricLike, Names, as_names, resolve_metrics, wanted_with
 
-LANGUAGES = ("src_lang", "tgt_lang")
 LABELLED = (*LANGUAGES, "doc_id", "score")  # what fitting and evaluating need
 _MOST_SLICES = 500
 
@@ -90,12 +89,16 @@ class LoadedTable:
 
     def with_scores(self) -> LoadedTable:
         """The rows that the metric scored."""
-        known = ~np.isnan(self.metric.values)
-        if not known.any():
-            raise UserError(f"No row of {self.input.name} has a {self.metric.name}. Score it first.")
-        if not known.all():
-            say(f"Passed over {counted(int((~known).sum()), 'row')} of {self.input.name} without a {self.metric.name}")
-        return self.only(known)
+        self.report_unscored(self.metric)
+        return self.only(~np.isnan(self.metric.values))
+
+    def report_unscored(self, metric: Metric) -> None:
+        """Says how many rows are passed over for lack of a score, and refuses a table in which all are."""
+        unscored = int(np.isnan(metric.values).sum())
+        if unscored == len(self):
+            raise UserError(f"No row of {self.input.name} has a {metric.name}. Score it first.")
+        if unscored:
+            say(f"Passed over {counted(unscored, 'row')} of {self.input.name} without a {metric.name}")
 
     def with_metrics(self, values: Mapping[str, np.ndarray]) -> LoadedTable:
         """With other metrics in place of its own. Higher is better for each of them."""

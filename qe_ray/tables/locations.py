@@ -9,7 +9,7 @@ import stat
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -25,6 +25,7 @@ from qe_ray.tables.remote import PatientFile, with_retries
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]  # one, or several
 
 # A file with one of these endings is always meant as a table, which is not so for .txt.
 TABLE_SUFFIXES = (
@@ -34,6 +35,10 @@ TABLE_SUFFIXES = (
 _STANDARD_INPUT = "/dev/stdin"
 _WEB_PROTOCOLS = ("hf://", "http://", "https://")  # no object stores: being offline must not mean minutes of waiting
 _REMOTE_BLOCK_BYTES = 8 << 20
+
+
+def as_paths(paths: Paths) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,8 @@ def chosen_metrics(metrics: MetricLike | None, table_input: Input) -> MetricLike
     """What -m names; without it the table's signed columns, or else qe_score."""
     if metrics is not None:
         return metrics
-    return table_input.signed_columns() or [DEFAULT_METRIC]
+    _, signatures = table_input.peek()
+    return list(signatures) or [DEFAULT_METRIC]
 
 
 def chosen_metric(metric: MetricLike | None, table_input: Input) -> MetricLike:

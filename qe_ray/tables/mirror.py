@@ -13,7 +13,7 @@ from qe_ray.errors import UserError
 from qe_ray.tables.columns import conform
 from qe_ray.tables.compression import COMPRESSORS
 from qe_ray.tables.inputs import Input, Shape
-from qe_ray.tables.locations import TABLE_SUFFIXES, Location
+from qe_ray.tables.locations import TABLE_SUFFIXES, Location, as_paths
 from qe_ray.tables.outputs import OutputFolder, output_location
 from qe_ray.tables.writers import WRITERS, OutputLike, table_target, write_table
 
@@ -36,7 +36,7 @@ class Mirror:
     @classmethod
     def if_asked_for(cls, output: OutputLike | None, table_input: Input, ending: str | None) -> Mirror | None:
         """`output` means a folder if it has no file's ending, and the input is a folder, a glob or several files."""
-        names = [output] if isinstance(output, str | os.PathLike) else list(output or ())
+        names = as_paths(output or ())
         is_one_file = [file.label for file in table_input.files] == [table_input.name]
         if len(names) == 1 and table_input.files and not is_one_file:
             location = output_location(names[0])

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import AUDIO_COLUMNS, LANGUAGE_COLUMNS, OUR_COLUMNS, Wanted, fold, missing_column
+from qe_ray.tables.columns import AUDIO_COLUMNS, LANGUAGES, OUR_COLUMNS, Wanted, fold, missing_column
 
 SHEET = "sheet"  # --column sheet=NAME picks a sheet of a workbook
 _OTHER_NAMES = {"src": "src_text", "mt": "tgt_text", "ref": "ref_text"}  # COMET's
@@ -86,7 +86,7 @@ class Renamer:
         paths |= mapped
         twins = {twin: first for twin, first in twins.items() if first in paths}
         pair_column = None
-        if any(map(self.wanted.includes, LANGUAGE_COLUMNS)):
+        if any(map(self.wanted.includes, LANGUAGES)):
             pair_column = next((name for name in paths if fold(name) in _PAIR_NAMES), None)
         needed = [
             name

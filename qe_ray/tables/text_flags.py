@@ -74,7 +74,7 @@ def text_flags(
     }
 
 
-def blanks(texts: Iterable[str]) -> np.ndarray:
+def blanks(texts: Iterable[str | None]) -> np.ndarray:
     return _mask(not text or text.isspace() for text in texts)
 
 

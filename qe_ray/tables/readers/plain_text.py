@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
@@ -15,25 +15,23 @@ from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.tables.columns import TEXT
 from qe_ray.tables.folders import named_files, natural_order
-from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.locations import Location, PathLike, Paths, as_paths
 from qe_ray.tables.readers.aligned import AlignedFiles
 from qe_ray.tables.readers.pieces import Origin, Piece, in_runs
 from qe_ray.tables.readers.reading import Reading
-
-Names = PathLike | Sequence[PathLike]
 
 
 class PlainText:
     """The files of -s, -t and -r. A glob of several sources makes them shards, and each glob of -t one system."""
 
-    def __init__(self, sources: Names, translations: Names, references: Names | None, num_samples: int | None) -> None:
+    def __init__(self, sources: Paths, translations: Paths, references: Paths | None, num_samples: int | None) -> None:
         if num_samples is not None and (not isinstance(num_samples, int) or num_samples < 1):
             raise UserError(f"--num_samples must be a whole number of at least 1, not {num_samples}.")
         self._num_samples = num_samples
         self.name, self._sources = _one_name(
             sources, "-s takes one file. For shards, give quoted globs: -s 'part-*.en' -t 'part-*.de'."
         )
-        self._systems = _systems(_as_list(translations), self._sources)
+        self._systems = _systems(as_paths(translations), self._sources)
         self._references = None
         if references is not None:
             refusal = "-r takes one file, since a model reads one reference. Score once with each, and another -o."
@@ -63,14 +61,10 @@ class PlainText:
                 lines_before += aligned.source_lines
 
 
-def _as_list(names: Names) -> list[PathLike]:
-    return [names] if isinstance(names, str | os.PathLike) else list(names)
-
-
-def _one_name(names: Names, refusal: str) -> tuple[str, list[Location]]:
-    if len(_as_list(names)) != 1:
+def _one_name(names: Paths, refusal: str) -> tuple[str, list[Location]]:
+    if len(as_paths(names)) != 1:
         raise UserError(refusal)
-    (name,) = _as_list(names)
+    (name,) = as_paths(names)
     return str(Location.of_input(name)), named_files(name)
 
 

@@ -10,9 +10,8 @@ from qe_ray.tables.locations import Location
 from qe_ray.tables.readers.pieces import Piece, Row
 from qe_ray.tables.readers.reading import Reading
 from qe_ray.tables.readers.records import Record, record_pieces, sized
-from qe_ray.tables.readers.xml_files import Element, child, children, elements, name_of, text_of
+from qe_ray.tables.readers.xml_files import XML_LANG, Element, child, children, elements, name_of, text_of
 
-_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _ANY_LANGUAGE = "*all*"
 
 
@@ -30,7 +29,7 @@ def _rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
             header_language = unit.get("srclang")
             continue
         position += 1
-        variants = [(variant.get(_LANG) or variant.get("lang") or "", variant) for variant in children(unit, "tuv")]
+        variants = [(variant.get(XML_LANG) or variant.get("lang") or "", variant) for variant in children(unit, "tuv")]
         source_language = options.src_lang or unit.get("srclang") or header_language or _ANY_LANGUAGE
         if source_language.lower() == _ANY_LANGUAGE:
             raise UserError(

@@ -9,9 +9,7 @@ from qe_ray.tables.locations import Location
 from qe_ray.tables.readers.pieces import Piece, Row
 from qe_ray.tables.readers.reading import Reading
 from qe_ray.tables.readers.records import Record, record_pieces, sized
-from qe_ray.tables.readers.xml_files import Element, child, children, elements, inherited, name_of, text_of
-
-_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+from qe_ray.tables.readers.xml_files import XML_LANG, Element, child, children, elements, inherited, name_of, text_of
 
 _Segment = tuple[Element | None, Element | None]  # its source and its target
 
@@ -39,8 +37,8 @@ def _rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
                 "src_text": text_of(file, source),
                 "tgt_text": text_of(file, target),
             }
-            if "tgt_lang" not in shared and target is not None and target.get(_LANG):
-                record["tgt_lang"] = target.get(_LANG)
+            if "tgt_lang" not in shared and target is not None and target.get(XML_LANG):
+                record["tgt_lang"] = target.get(XML_LANG)
             yield sized(unit.sourceline, record)
     if untranslatable:
         reading.notes.append(f'Left out {counted(untranslatable, "unit")} of {file} marked translate="no"')

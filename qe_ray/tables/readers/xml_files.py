@@ -12,6 +12,8 @@ from qe_ray.tables.locations import Location
 
 Element = Any  # lxml's, which is imported only when a file needs it
 
+XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"  # the attribute xml:lang
+
 _FREED_EVERY = 256  # elements
 _PAIRED_CODES = {"bpt", "ept", "sc", "ec", "bx", "ex", "sm", "em"}
 _LONE_CODES = {"ph", "x", "it", "ut"}

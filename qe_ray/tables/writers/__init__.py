@@ -15,7 +15,7 @@ from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.signature import Signatures
 from qe_ray.tables.compression import COMPRESSORS
-from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
+from qe_ray.tables.locations import TABLE_SUFFIXES, Location, Paths, as_paths
 from qe_ray.tables.outputs import atomic, output_file
 from qe_ray.tables.parquet import signed
 from qe_ray.tables.readers.pieces import slices
@@ -25,7 +25,7 @@ from qe_ray.tables.writers.parquet import write_parquet
 from qe_ray.tables.writers.plain_text import write_aligned, write_translations
 from qe_ray.tables.writers.xlsx import require_excel, write_xlsx
 
-OutputLike = PathLike | Sequence[PathLike]  # one file, or two for the sources and the translations
+OutputLike = Paths  # one file, or two for the sources and the translations
 Writer = Callable[[IO[bytes], Location, pa.Schema, Iterable[pa.Table]], None]
 
 WRITERS: dict[str, Writer] = {
@@ -53,9 +53,8 @@ def table_target(output: OutputLike | None, inputs: Iterable[Location]) -> Locat
     """Where the rows will go. Refuses, before any work is done, what could not be written."""
     if output is None:
         return None
-    names = [output] if isinstance(output, str | os.PathLike) else list(output)
     inputs = list(inputs)
-    targets = [output_file(name, inputs) for name in names]
+    targets = [output_file(name, inputs) for name in as_paths(output)]
     if len(targets) != 1:
         return _aligned_targets(targets)
     (target,) = targets
