@@ -255,6 +255,7 @@ def test_another_format_replaces_the_earlier_output(shards, tmp_path):
 
 @pytest.mark.parametrize("ending", ["parquet", "jsonl", "csv"])
 def test_a_filtered_folder_with_empty_files_can_be_filtered_again(shards, tmp_path, caplog, ending):
+    caplog.set_level("INFO")
     qe_ray.filter(shards, clean := tmp_path / "clean", max_score=0.3, lower_is_better="qe_score", format="jsonl")
     qe_ray.filter(clean, again := tmp_path / "again", min_score=0.3, format=ending)
     assert "Found no rows in 2 files, such as more/b.jsonl" in caplog.text
