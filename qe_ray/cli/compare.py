@@ -14,7 +14,9 @@ from qe_ray.options import QUALITY_BANDS
 def add_commands(commands: Commands) -> None:
     parser = commands.add(compare, "rank systems and test their differences")
     add_metrics(parser)
-    parser.add_argument("--baseline", metavar="SYSTEM", help="mark the scores that differ significantly from its own")
+    parser.add_argument(
+        "--baseline", metavar="SYSTEM", help="mark the scores that differ significantly from this system's"
+    )
     parser.add_argument(
         "--format", choices=("text", "json", "csv", "latex"), help="csv and latex give a paper's table; default: text"
     )
@@ -30,7 +32,10 @@ def add_commands(commands: Commands) -> None:
         help=f"the report's thresholds; default: {bands} for scores from 0 to 1, and otherwise their quartiles",
     )
     parser.add_argument(
-        "--systems", nargs=2, metavar="NAME", help="the two that the report shows side by side; default: the best two"
+        "--systems",
+        nargs=2,
+        metavar="NAME",
+        help="the two systems that the report shows side by side; default: the best, and the baseline or second best",
     )
     add_reading(parser)
 

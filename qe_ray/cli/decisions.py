@@ -31,18 +31,24 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "-t", "--translations", nargs="+", metavar="FILE", help="samples, an n-best list, or a file for each system"
     )
-    parser.add_argument("--num_samples", "--num-samples", type=int, metavar="N", help="lines of -t for each source")
+    parser.add_argument(
+        "--num_samples", "--num-samples", type=int, metavar="N", help="how many lines of -t each source has"
+    )
     add_table_output(parser)
     parser.add_argument("--model", help=f"a Hub id, a folder or a .ckpt; default: {options.MBR_MODEL}")
     add_device(parser)
     add_allow(parser)
-    parser.add_argument("--lower-is-better", nargs="+", metavar="score", help="if a lower human score is better")
+    parser.add_argument(
+        "--lower-is-better", nargs="+", metavar="score", help="pass `score` if a lower human score is better"
+    )
     add_reading(parser)
 
     parser = commands.add(filter, "keep the good rows of a corpus")
     add_table_output(parser)
     parser.add_argument("--min-score", type=float, metavar="X", help="keep rows that score at least this")
-    parser.add_argument("--max-score", type=float, metavar="X", help="the same, for a metric where lower is better")
+    parser.add_argument(
+        "--max-score", type=float, metavar="X", help="keep rows that score at most this, if lower is better"
+    )
     parser.add_argument(
         "--top", type=float, metavar="SHARE", help="keep this share of each language pair, such as 0.25"
     )
@@ -50,7 +56,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--format",
         metavar="ENDING",
-        help="if the input and -o are folders: such as tsv or jsonl.gz; default: the input's",
+        help="the format of the files if -o is a folder, such as tsv or jsonl.gz; default: that of each input file",
     )
     add_metric(parser)
     add_direction(parser)

@@ -36,7 +36,7 @@ def add_allow(parser: Parser) -> None:
 
 
 def add_views(parser: Parser) -> None:
-    parser.add_argument("--by", metavar="COLUMN", help="also for each value of this column")
+    parser.add_argument("--by", metavar="COLUMN", help="also give the results for each value of this column")
     parser.add_argument("--json", dest="format", nargs=0, const="json", help="print JSON")
     parser.add_argument(
         "--report", nargs="?", const=DEFAULT_REPORT, metavar="FILE", help="write an HTML page; default: %(const)s"

@@ -73,7 +73,7 @@ class Parser(argparse.ArgumentParser):
         if self.table and isinstance(output, list):
             if not getattr(arguments, "table", None) and not hasattr(arguments, "sources") and len(output) > 1:
                 if len(output) > 2 and not _could_be_read(output[1]):
-                    self.error(f"{output[1]} is no table to read. If it is a second output, put the tables before -o.")
+                    self.error(f"{output[1]} does not exist. If it is a second output, put the tables before -o.")
                 output, arguments.table = output[:1], output[1:]
             arguments.output = output[0] if len(output) == 1 else output
         if self._needs_table and not hasattr(arguments, "table"):
@@ -120,8 +120,8 @@ def add_reading(parser: Parser) -> None:
         dest="columns",
         action=_ColumnMapping,
         metavar="OURS=YOURS",
-        help="such as src_text=translation.en; src_text=3 for a table without a header",
+        help="say which column is which, such as src_text=english, or src_text=3 for a table without a header",
     )
-    group.add_argument("--src-lang", metavar="CODE", help="for rows without a src_lang")
-    group.add_argument("--tgt-lang", metavar="CODE", help="for rows without a tgt_lang")
-    group.add_argument("--encoding", help="of text files; default: UTF-8")
+    group.add_argument("--src-lang", metavar="CODE", help="the source language of rows that state none")
+    group.add_argument("--tgt-lang", metavar="CODE", help="the target language of rows that state none")
+    group.add_argument("--encoding", help="the encoding of text files; default: UTF-8")

@@ -36,7 +36,9 @@ class Rule:
     def __post_init__(self) -> None:
         limits = [limit for limit in (self.min_score, self.max_score, self.top) if limit is not None]
         if len(limits) != 1 or math.isnan(limits[0]):
-            raise UserError("Give either --min-score or --top, or --max-score for a metric where lower is better.")
+            raise UserError(
+                "Give exactly one of --min-score, --top and, for a metric where lower is better, --max-score."
+            )
         if self.top is not None and not 0 < self.top <= 1:
             raise UserError(f"--top is a share above 0 and at most 1, such as 0.25; not {self.top:g}.")
 

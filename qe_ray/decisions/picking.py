@@ -36,7 +36,7 @@ def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Coll
         if unsound := int(faulty[picks].sum()):
             say(f"For {counted(unsound, 'source')}, every candidate is {faults}; the best-scored one was kept")
     if unscored := int(np.isnan(merit[picks]).sum()):
-        say(f"For {counted(unscored, 'source')}, no sound candidate has a score; the first one was kept")
+        say(f"For {counted(unscored, 'source')}, no candidate without a flag has a score; the first one was kept")
     for line in _against_best_system(loaded, groups, picks):
         say(line)
     return picks

@@ -137,7 +137,7 @@ class Location:
                     yield decompressed
             except DAMAGE_ERRORS as error:
                 raise UserError(
-                    f"Cannot read {self}: it is damaged or no {self.compression} file ({error}). "
+                    f"Cannot read {self}: it is damaged, or not really a {self.compression} file ({error}). "
                     "Copy or download it again."
                 ) from error
 

@@ -72,7 +72,7 @@ def _refuse_nesting(output: Location, table_input: Input) -> None:
     holds_input = any(as_folder(file).startswith(folder) for file in table_input.files)
     if holds_input or folder.startswith(as_folder(Location.of(table_input.name))):
         raise UserError(
-            f"One of {output} and {table_input.name} lies inside the other, so that outputs would mix with inputs. "
+            f"Of {output} and {table_input.name}, one lies inside the other, so outputs would mix with inputs. "
             "Choose an -o beside the input's folder."
         )
 

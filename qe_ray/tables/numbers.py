@@ -24,7 +24,7 @@ def to_numbers(column: pa.ChunkedArray, name: str, where: Where, decimal_comma: 
     if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
         text = pc.replace_substring(pc.utf8_trim_whitespace(as_text(column)), "−", "-")
         text = pc.if_else(pc.match_substring_regex(text, _NO_VALUE), None, text)
-        refuse_any(pc.invert(pc.match_substring_regex(text, _NUMBER)), "which is no number. Correct it.")
+        refuse_any(pc.invert(pc.match_substring_regex(text, _NUMBER)), "which is not a number. Correct it.")
         commas = pc.match_substring(text, ",")
         if pc.any(commas).as_py():
             if pc.any(pc.match_substring(text, ".")).as_py():

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import TEXT, Where, as_text
 
-_ARROW = re.compile(r"\s*(?:-+>|=>|→|>|–|/|:|\|)\s*|\s+(?:to\s+|-\s+)?|(?<=[a-z])2(?=[a-z])")
+_SEPARATOR = re.compile(r"\s*(?:-+>|=>|→|>|–|/|:|\|)\s*|\s+(?:to\s+|-\s+)?|(?<=[a-z])2(?=[a-z])")
 _TAG = r"[a-z]{2,3}(?:[-_][A-Za-z][a-z]{3})?(?:[-_](?:[A-Z]{2}|\d{3}))?"  # language, script, region
 _TWO_TAGS = re.compile(f"({_TAG})[-_]({_TAG})")
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?|nan|-?inf", re.IGNORECASE)
@@ -22,7 +22,7 @@ def split_pair(pair: str) -> tuple[str, str] | None:
         return match[1], match[2]
     if re.fullmatch(_TAG, pair):  # one language, such as pt-BR
         return None
-    for sides in (_ARROW.split(pair), pair.split("-"), pair.split("_")):
+    for sides in (_SEPARATOR.split(pair), pair.split("-"), pair.split("_")):
         if len(sides) == 2 and all(re.fullmatch(r"[A-Za-z]{2,}([-_]\w+)*", side) for side in sides):
             return sides[0], sides[1]
     return None
@@ -38,7 +38,7 @@ def languages_of_pairs(column: pa.ChunkedArray, name: str, where: Where) -> dict
     for pair in pairs:
         if not (sides := split_pair(pair)):
             raise UserError(
-                f"{where(pc.index(texts, pair).as_py())}: {name} is {pair[:40]!r}, which is no clear language pair. "
+                f"{where(pc.index(texts, pair).as_py())}: {name} is {pair[:40]!r}, which cannot be split into two languages. "
                 "Write it like en-de or en-zh_CN, or rename the column if it means something else."
             )
         sources.append(sides[0])

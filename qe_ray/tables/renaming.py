@@ -36,7 +36,10 @@ class Renamer:
     def __init__(self, wanted: Wanted, mapping: Mapping[str, str]) -> None:
         for ours in mapping:
             if ours not in (*OUR_COLUMNS, *AUDIO_COLUMNS, SHEET):
-                raise UserError(f"--column {ours}=… names none of these: {', '.join(OUR_COLUMNS)}.")
+                raise UserError(
+                    f"--column takes qe-ray's name first and yours second, but {ours} is not one of qe-ray's names: "
+                    f"{', '.join(OUR_COLUMNS)}."
+                )
         self.wanted = wanted
         self.mapping = {ours: str(theirs) for ours, theirs in mapping.items() if ours != SHEET}
         self._spellings = {fold(name): name for name in (*wanted.names, *OUR_COLUMNS)}

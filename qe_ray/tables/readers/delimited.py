@@ -90,7 +90,7 @@ def _refuse_single_column(file: Location, header: Candidate, renamer: Renamer) -
             "Save it with tabs or commas between them."
         )
     raise UserError(
-        f"{file}, line {header.number} has no tab, comma or semicolon, so it is no header of a table. "
+        f"{file}, line {header.number} has no tab, comma or semicolon, so it cannot be the header of a table. "
         "Put tabs between the columns or, if the file has one segment a line, give it to `score` with -s or -t."
     )
 

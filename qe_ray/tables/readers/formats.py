@@ -63,7 +63,7 @@ def read_file(file: Location, reading: Reading) -> Iterator[Piece]:
         return READERS[file.suffix](file, reading)
     if not file.is_pipe:
         raise UserError(
-            f"{file} is of no known kind. End its name in one of {', '.join(READERS)}, "
+            f"{file} is not named like a table. End its name in one of {', '.join(READERS)}, "
             "or pipe it in and give - as the table. Plain text goes to `score` with -s and -t."
         )
     with file.open() as binary:

@@ -16,7 +16,7 @@ from qe_ray.tables.readers.records import TOO_DEEP, Record, record_pieces
 
 _DECODER = json.JSONDecoder(strict=False)
 _BY_SYSTEM = re.compile(r'\s*\{\s*"(?:[^"\\]|\\.)*"\s*:\s*\[\s*\{[^{}]*?"(?:src|mt|COMET)"\s*:')
-_NEXT_SIGN = re.compile(r"\s*(\S?)")
+_NEXT_CHARACTER = re.compile(r"\s*(\S?)")
 _BLOCK_CHARACTERS = 1 << 20
 
 
@@ -44,10 +44,10 @@ def _line_rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
             way_out = "Write one object a line, or one array of objects."
             if content == "{":
                 raise UserError(
-                    f"{file}, line {number} starts an object of several lines, which is no table. {way_out} "
-                    "If it only lies in a folder of tables, name those with a quoted glob such as 'FOLDER/*.jsonl'."
+                    f"{file}, line {number} starts an object that spans several lines, so the file is not a table. {way_out} "
+                    "To leave it out of a folder of tables, give a quoted glob such as 'FOLDER/*.jsonl'."
                 ) from error
-            problem = f"{file}, line {number} is no JSON object ({_reason(error)})."
+            problem = f"{file}, line {number} is not a JSON object ({_reason(error)})."
             reading.bad_lines.reject(file, number, problem, way_out)
             continue
         if _without_audio(record, reading):
@@ -59,8 +59,8 @@ def _document_rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
     with open_text(file, encoding) as text:
         document = _Document(file, text, encoding)
         count = 0
-        while sign := document.next_sign():  # files joined by `cat` hold several documents
-            rows = document.objects() if sign == "[" else _rows_by_system(document)
+        while character := document.next_character():  # files joined by `cat` hold several documents
+            rows = document.objects() if character == "[" else _rows_by_system(document)
             for record, size in rows:
                 count += 1
                 if _without_audio(record, reading):
@@ -103,31 +103,31 @@ class _Document:
     def members(self, opening: str, closing: str) -> Iterator[None]:
         """Stops before each member of an array or an object, for the caller to read it."""
         self.take(opening)
-        if self.next_sign() == closing:
+        if self.next_character() == closing:
             self.take(closing)
             return
         yield
         while self.take("," + closing) == ",":
             yield
 
-    def next_sign(self) -> str:
-        """The next character that is no space; empty at the end of the file."""
+    def next_character(self) -> str:
+        """The next character that is not a space; empty at the end of the file."""
         while True:
-            match = _NEXT_SIGN.match(self._buffer, self._position)
+            match = _NEXT_CHARACTER.match(self._buffer, self._position)
             assert match
             self._position = match.start(1)
             if match[1] or not self._read_more():
                 return match[1]
 
-    def take(self, signs: str) -> str:
-        sign = self.next_sign()
-        if not sign or sign not in signs:
-            raise self._broken(f"expected {' or '.join(signs)}", self._position)
+    def take(self, characters: str) -> str:
+        character = self.next_character()
+        if not character or character not in characters:
+            raise self._broken(f"expected {' or '.join(characters)}", self._position)
         self._position += 1
-        return sign
+        return character
 
     def value(self, kind: type, expected: str) -> tuple[Any, int]:
-        self.next_sign()
+        self.next_character()
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._position)
@@ -159,6 +159,6 @@ class _Document:
 
     def _broken(self, reason: object, position: int) -> UserError:
         return UserError(
-            f"{self._file}, line {self._line(position)}: this is no table in JSON ({reason}). "
+            f"{self._file}, line {self._line(position)}: the JSON is broken or is not a table ({reason}). "
             "Write one object a line, or one array of objects."
         )

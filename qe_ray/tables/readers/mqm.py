@@ -29,6 +29,8 @@ _SPANS = pa.list_(
 
 @dataclass(slots=True)
 class _Segment:
+    """One system's translation of one source, with all its ratings so far."""
+
     line: int
     source: str
     translation: str
@@ -132,6 +134,6 @@ def _marked_spans(marked: str, translation: str) -> Iterator[dict[str, Any]]:
 
 def _same_place(offset: int, text: str, respaced: str) -> int:
     """The offset in a copy of the text that differs only in its spaces, as two raters' copies may."""
-    signs_before = len("".join(text[:offset].split()))
+    characters_before = len("".join(text[:offset].split()))
     ends = [0, *(match.end() for match in re.finditer(r"\S", respaced))]
-    return ends[signs_before]
+    return ends[characters_before]

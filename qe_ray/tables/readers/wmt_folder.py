@@ -29,6 +29,8 @@ from qe_ray.tables.readers.system_scores import read_system_scores
 
 @dataclass(frozen=True)
 class _Pair:
+    """The files of one language pair. Each dictionary goes by the name that the files have in the layout."""
+
     name: str
     source: Location
     systems: dict[str, Location]
@@ -103,7 +105,8 @@ class WmtFolder:
         for column, kind in kinds.items():
             if kind and (unknown := ratings[column].keys() - pair.systems.keys()):
                 reading.notes.append(
-                    f"{pair.human_scores[kind]} also rates {', '.join(sorted(unknown))}, without output"
+                    f"{pair.human_scores[kind]} also rates systems that have no file of translations: "
+                    f"{', '.join(sorted(unknown))}"
                 )
         for system, output in pair.systems.items():
             files = {"src_text": pair.source, "tgt_text": output}

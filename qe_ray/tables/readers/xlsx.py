@@ -110,5 +110,5 @@ def _naming_damage(file: Location) -> Iterator[None]:
         raise
     except BaseException as error:  # the library is in Rust, whose panics are no Exception
         raise UserError(
-            f"{file} is not a whole .xlsx workbook ({error}). Save it again as one, without a password."
+            f"{file} is not a whole .xlsx workbook ({error}). Save it again as .xlsx, without a password."
         ) from error

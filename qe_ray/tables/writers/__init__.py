@@ -60,7 +60,7 @@ def table_target(output: OutputLike | None, inputs: Iterable[Location]) -> Locat
     (target,) = targets
     if target.suffix not in WRITERS:
         raise UserError(
-            f"{target} is of no kind that qe-ray writes. End its name in one of: {', '.join(WRITERS)}. "
+            f"qe-ray cannot tell which format to write to {target}. End its name in one of: {', '.join(WRITERS)}. "
             "For two aligned text files, put both names after the tables: TABLE -o clean.en clean.de."
         )
     if target.compression and target.suffix in _COMPRESSED_INSIDE:
