@@ -51,7 +51,7 @@ def compare_rankings(rankings: Sequence[Ranking], baselines: dict[str, str]) -> 
 
 
 def _tests(ranking: Ranking) -> dict[tuple[int, int], Row]:
-    """By the places of the two systems, the higher first."""
+    """The paired test of each two systems, by their places in the ranking, the higher first."""
     systems, metric = ranking.systems, ranking.metric
     rivals = list(combinations(range(len(systems)), 2))
     if not rivals:
@@ -137,7 +137,7 @@ def _is_clear_win(test: Row, metric: MetricLabel) -> bool:
 def _against_baseline(
     ranking: Ranking, metric: MetricLabel, tests: dict[tuple[int, int], Row], baseline: str
 ) -> Iterator[Row]:
-    """A system that is not ranked is not tested either."""
+    """Each ranked system's test against the baseline, before the correction for the number of tests."""
     baseline_place = ranking.systems.index(baseline)
     for place, (system, not_ranked) in enumerate(ranking.standings.select("system", "not_ranked").rows()):
         if place == baseline_place or not_ranked:

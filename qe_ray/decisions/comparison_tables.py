@@ -84,7 +84,7 @@ def as_json(comparison: Comparison) -> str:
 
 
 def system_lines(comparison: Comparison) -> list[SystemLine]:
-    """In the order of the first metric."""
+    """A line for each system of each language pair, in the order of the first metric."""
     tests = [] if comparison.against_baseline is None else comparison.against_baseline.to_pylist()
     places: dict[tuple[str, str | None], dict[str, SystemLine]] = {}
     for row in comparison.systems.to_pylist():
@@ -98,7 +98,7 @@ def system_lines(comparison: Comparison) -> list[SystemLine]:
 
 
 def ranking_table(comparison: Comparison, metric: MetricLabel) -> Table:
-    """One metric in detail."""
+    """The systems by one metric, with their clusters, intervals and tests against the next."""
     rows = [row for row in comparison.systems.to_pylist() if row["metric"] == metric.name]
     p_values = {
         (test["pair"], test["by"], test["system"], test["against"]): test["p_value"]

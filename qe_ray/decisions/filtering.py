@@ -94,7 +94,7 @@ class Sieve:
 
     @property
     def counts(self) -> Mapping[str, int]:
-        """Of the rows that `masks` kept, and those that it dropped for each reason in force."""
+        """How many rows `masks` kept, and how many it dropped for each reason that is in force."""
         unused = self._rule.allow if self._rule.unique else self._rule.allow | {"repeated"}
         return {name: int(count) for name, count in zip(_OUTCOMES, self._counts, strict=True) if name not in unused}
 

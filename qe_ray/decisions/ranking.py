@@ -115,6 +115,7 @@ def rank_systems(
 
 
 def _rows(loaded: LoadedTable, metric: Metric, allow: Collection[str]) -> pl.DataFrame:
+    """Each row's source, its system's `code`, its score and flags, and whether a flag counts against the system."""
     faults = {flag: rows for flag, rows in barring_flags(loaded.flags, allow).items() if flag in FAULTS}
     if "empty" in faults and faults["empty"].any() and loaded.has("src_text") and loaded.has("tgt_text"):
         # A blank source or reference raises this flag too, and no system is to blame for those.

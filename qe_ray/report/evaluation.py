@@ -41,7 +41,7 @@ _EXPLANATIONS = {
 def write_report(
     target: Location, loaded: LoadedTable, evaluation: Evaluation, calibration: Calibration | None
 ) -> None:
-    """All but the measures describe the first metric."""
+    """The tables of measures cover every metric. The other sections describe the first."""
     labelled = loaded.labelled(quiet=True)
     measures = _measures(evaluation)
     sections = [*measures[:1], _training(calibration), _weights(calibration), *measures[1:]]

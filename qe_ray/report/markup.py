@@ -1,4 +1,4 @@
-"""Texts cut into pieces that the page marks: error spans, word scores, and the words that a rival lacks."""
+"""Texts cut into runs that the page marks: error spans, word scores, and the words that a rival lacks."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ _VOWEL_SIGNS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0df
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_VOWEL_SIGNS}])+|\S")
 
 
-class Piece(NamedTuple):
-    """A run of characters that are all marked alike."""
+class Run(NamedTuple):
+    """Adjacent characters that are all marked alike."""
 
     text: str
     severity: str | None = None
@@ -38,12 +38,12 @@ class Piece(NamedTuple):
 class MarkedText:
     """A table cell of running text."""
 
-    pieces: list[Piece]
-    unplaced_errors: list[Piece] = field(default_factory=list)  # those without offsets, such as omissions
+    runs: list[Run]
+    unplaced_errors: list[Run] = field(default_factory=list)  # those without offsets, such as omissions
 
 
 def plain(text: str | None) -> MarkedText:
-    return MarkedText([Piece(_shown(text))])
+    return MarkedText([Run(_shown(text))])
 
 
 def translation(annotations: Annotations, row: int, rival_row: int | None = None) -> MarkedText:
@@ -63,7 +63,7 @@ def translation(annotations: Annotations, row: int, rival_row: int | None = None
         if start is not None and end is not None and 0 <= start < min(end, len(text)):
             mark(start, end, severity=error["severity"], category=error["category"])
         else:
-            unplaced.append(Piece(_shown(error["text"]), error["severity"], error["category"]))
+            unplaced.append(Run(_shown(error["text"]), error["severity"], error["category"]))
     weight = pl.col("weight")
     shade = ((weight - weight.min()) / (weight.max() - weight.min())).fill_nan(0).round(2)
     for start, end, word_shade in annotations.words.filter(pl.col("row") == row).select("start", "end", shade).rows():
@@ -72,7 +72,7 @@ def translation(annotations: Annotations, row: int, rival_row: int | None = None
         for start, end in _differing(text, _shown(texts[rival_row].as_py())):
             mark(start, end, differs=True)
     runs = groupby(zip(text, marks, strict=True), key=lambda marked_character: marked_character[1])
-    return MarkedText([Piece("".join(character for character, _ in run), **how) for how, run in runs], unplaced)
+    return MarkedText([Run("".join(character for character, _ in run), **how) for how, run in runs], unplaced)
 
 
 def legend(annotations: Annotations) -> str:

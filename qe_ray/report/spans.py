@@ -46,7 +46,7 @@ class Annotations:
 
     @classmethod
     def of(cls, loaded: LoadedTable) -> Annotations:
-        """With the first column that holds any error spans."""
+        """The errors come from the first column that holds any."""
         for column in _error_columns(metric.column or metric.name for metric in loaded.metrics):
             errors = span_frame(loaded.table, column, _ERROR_FIELDS)
             errors = errors.filter(pl.col("severity").is_not_null() | pl.col("start").is_not_null())

@@ -45,7 +45,7 @@ class Wanted:
 
 
 def fold(name: str) -> str:
-    """Letter case and stray spaces do not tell columns apart."""
+    """A column's name in the form that is compared: letter case and stray spaces do not tell columns apart."""
     return re.sub(r"[\s_-]+", "_", name.strip().strip("\ufeff").casefold())
 
 
@@ -120,7 +120,7 @@ def _texts(values: list[Any]) -> pa.Array:
 
 
 def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
-    """Every column of any of them. One whose types cannot be reconciled becomes text."""
+    """A schema with every column of any of these. A column whose types cannot be reconciled becomes text."""
     kinds: dict[str, pa.DataType] = {}
     for schema in schemas:
         for name, kind in zip(schema.names, schema.types, strict=True):
@@ -167,7 +167,7 @@ def concatenated(batches: Sequence[pa.Table]) -> pa.Table:
 
 
 def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
-    """Adds them, or replaces those of the same name."""
+    """The table with these columns added, or in place of those of the same name."""
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | dict(columns))
 
 

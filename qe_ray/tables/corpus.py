@@ -17,7 +17,10 @@ from qe_ray.tables.spool import Spool
 
 
 class Corpus:
-    """An input's batches with one metric. It reads them again for each pass, or from `copy` if it is given one."""
+    """An input's batches with one metric. It reads them again for each pass, or from `copy` if it is given one.
+
+    `head` is the first batch with its metric, for the checks that come before a whole pass.
+    """
 
     def __init__(self, table_input: Input, metric: MetricLike, copy: Spool | None) -> None:
         self.input, self._metric, self._copy = table_input, metric, copy
@@ -35,7 +38,7 @@ class Corpus:
         self.head = self._loaded(first_batch, [replace(whole.metric, values=self._all_values[: len(first_batch)])], 0)
 
     def scored_batches(self, metric: Metric) -> Iterator[LoadedTable]:
-        """`metric` is that of `head`, the first batch, in the direction that is meant."""
+        """One pass over the batches. `metric` is that of `head`, once the user's direction has been applied."""
         start = 0
         for batch in self._batches():
             loaded = self._loaded(batch, [], start)
@@ -49,7 +52,7 @@ class Corpus:
             start += len(batch)
 
     def filtered(self, masks: Iterable[np.ndarray]) -> Iterator[tuple[int, pa.Table]]:
-        """For each batch, its length and the rows of its mask."""
+        """Another pass: for each batch, its length and the rows that its mask keeps."""
         batches = self._batches()
         for mask in masks:
             batch = next(batches, None)

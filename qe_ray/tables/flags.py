@@ -79,7 +79,7 @@ def barring_flags(masks: Mapping[str, np.ndarray], allow: Collection[str]) -> di
 
 
 def _stored_flags(column: pa.ChunkedArray) -> dict[str, np.ndarray] | None:
-    """None for a column of the user's own. Ours holds lists of our flags, which CSV turns into text."""
+    """A mask for each flag, from lists of names or their text in a CSV file. None if the column is the user's."""
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         if pa.types.is_nested(column.type.value_type):
             return None

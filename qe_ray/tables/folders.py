@@ -17,7 +17,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 _LEDGER = ".qe-ray-files"  # marks a folder that qe-ray wrote to
 _OUR_OTHER_FOLDERS = ("parts", "model", "submission")
 # What qe-ray and Hugging Face Datasets save beside tables.
-_NO_TABLES = (
+_NOT_TABLES = (
     "run.json",
     "calibration.json",
     "evaluation.json",
@@ -60,7 +60,7 @@ def table_files(name: PathLike) -> list[Location]:
 
 
 def files_in(folder: Location) -> list[Location]:
-    """Those directly in it, of any kind; none if there is no such folder."""
+    """The files directly in a folder, of any kind. A missing folder has none."""
     entries = _entries(folder) if folder.is_folder() else {}
     names = sorted((name for name in entries if not name.startswith(_HIDDEN)), key=natural_order)
     return [folder / name for name in names if not _is_folder(folder / name, entries[name])]
@@ -131,7 +131,7 @@ def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Locat
     result_folder = folder if is_ours and is_subfolder else None
     for name in sorted(entries):
         entry = folder / name
-        if name.startswith(_HIDDEN) or name in _NO_TABLES:
+        if name.startswith(_HIDDEN) or name in _NOT_TABLES:
             continue
         if not _is_folder(entry, entries[name]):
             if entry.suffix in TABLE_SUFFIXES:

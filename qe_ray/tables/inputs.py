@@ -153,11 +153,12 @@ class Input:
         return columns.concatenated(list(self.batches(wanted)))
 
     def where(self, row: int) -> str:
+        """A row's file and line, for a message."""
         start, origin = self._origin_of(row)
         return origin(int(row) - start)
 
     def file_of(self, row: int) -> Location | None:
-        """None for a table in memory."""
+        """The file that a row came from, or None for a table in memory."""
         return self._files_by_label.get(self._origin_of(row)[1].file)
 
     @property
@@ -180,11 +181,11 @@ class Input:
 
     @property
     def signatures(self) -> Signatures:
-        """Of each column of scores that all the files read so far sign."""
+        """The signature of each column of scores that is signed in all the files read so far."""
         return pooled_signatures(self._signed, self.name)
 
     def _origin_of(self, row: int) -> tuple[int, Origin]:
-        """That of the row's batch, with the batch's first row."""
+        """The first row of the batch that holds `row`, and where that batch came from."""
         return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1]
 
     def _take_note_of(self, piece: Piece, renamer: Renamer) -> None:

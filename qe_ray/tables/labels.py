@@ -54,7 +54,7 @@ def text_codes(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def labels(column: pa.ChunkedArray, name: str, where: Where, blank: str | None = None) -> Labels:
-    """A row without a label is refused, unless `blank` names such rows."""
+    """The column's values without stray spaces. An empty one is refused, unless `blank` gives it a label."""
     result = text_labels(pc.utf8_trim_whitespace(as_text(column)))
     if "" not in result.names:
         return result
@@ -91,7 +91,7 @@ def languages(column: pa.ChunkedArray, name: str, where: Where) -> Labels:
 
 
 def language_pairs(table: pa.Table, where: Where) -> Labels:
-    """Such as `en-de`. A table without languages has one pair, named `all`."""
+    """Each row's language pair, such as `en-de`. A table without languages has one pair, named `all`."""
     sides = [languages(table[name], name, where) for name in LANGUAGES if name in table.column_names]
     if not sides:
         return Labels(np.zeros(len(table), np.int32), ["all"])

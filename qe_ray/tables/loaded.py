@@ -44,14 +44,18 @@ class LoadedTable:
         everything: bool = False,
         allow_null: bool = False,
     ) -> LoadedTable:
-        """`metrics` is None for a table that is read without any: `chosen_metrics` gives the default ones."""
+        """Reads the `required` columns, those of `optional` that exist, and the metrics.
+
+        None for `metrics` reads no metric: `chosen_metrics` gives the default ones. `everything` keeps all other
+        columns too, and `allow_null` accepts rows without a score.
+        """
         numbers = ("score",) if "score" in required else ()
         table = table_input.read(wanted_with(metrics, Wanted(required, (*LANGUAGES, *optional), numbers, everything)))
         resolved = [] if metrics is None else resolve_metrics(metrics, table, table_input, allow_null)
         return cls(table_input, table, resolved, np.arange(len(table)))
 
     def directed(self, lower_is_better: Names | None = (), higher_is_better: Names | None = ()) -> LoadedTable:
-        """With the directions that the user stated, for metrics or for the human `score`."""
+        """The table with the directions that the user stated, for metrics or for the human `score`."""
         lower, higher = as_names(lower_is_better), as_names(higher_is_better)
         human = Metric("score", np.empty(0), lower_is_better=self.human_lower_is_better)
         known = [*self.metrics, human]
@@ -73,6 +77,7 @@ class LoadedTable:
         return self.input.where(self.rows[row])
 
     def only(self, mask: np.ndarray) -> LoadedTable:
+        """The rows of the mask. Messages still name their places in the input."""
         if mask.all():
             return self
         metrics = [replace(metric, values=metric.values[mask]) for metric in self.metrics]
@@ -101,7 +106,7 @@ class LoadedTable:
             say(f"Passed over {counted(unscored, 'row')} of {self.input.name} without a {metric.name}")
 
     def with_metrics(self, values: Mapping[str, np.ndarray]) -> LoadedTable:
-        """With other metrics in place of its own. Higher is better for each of them."""
+        """The table with other metrics in place of its own. Higher is better for each of them."""
         return replace(self, metrics=[Metric(name, scores) for name, scores in values.items()])
 
     def labels(self, column: str, blank: str | None = None) -> Labels:

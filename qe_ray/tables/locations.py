@@ -62,7 +62,7 @@ class Location:
 
     @classmethod
     def of_input(cls, name: PathLike) -> Location:
-        """The same, except that `-` is standard input."""
+        """Like `of`, except that `-` stands for standard input."""
         return cls(LocalFileSystem(), _STANDARD_INPUT, "standard input") if name == "-" else cls.of(name)
 
     def __str__(self) -> str:
@@ -88,13 +88,13 @@ class Location:
 
     @property
     def compression(self) -> str | None:
-        """The end of its name, such as `.gz`, if that is a compression's."""
+        """The ending that says how it is compressed, such as `.gz`, if it has one."""
         last = PurePosixPath(self.path).suffix.lower()
         return last if last in COMPRESSORS else None
 
     @property
     def suffix(self) -> str:
-        """In lower case, without that of a compression."""
+        """The ending that says its format, in lower case: `.tsv` for a.TSV.gz."""
         return PurePosixPath(self.name.lower().removesuffix(self.compression or "")).suffix
 
     def patiently(self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:

@@ -48,7 +48,7 @@ class Metric:
         return fold(name) in (fold(self.name), fold(self.column or self.name), fold(str(self.file or self.name)))
 
     def directed(self, lower_is_better: Sequence[str], higher_is_better: Sequence[str]) -> Metric:
-        """With the direction of the list that names it, if one does."""
+        """The metric with the direction of the list that names it, or unchanged if neither does."""
         lower, higher = any(map(self.answers_to, lower_is_better)), any(map(self.answers_to, higher_is_better))
         if lower and higher:
             raise UserError(f"Both --lower-is-better and --higher-is-better name {self.name}. Give one of them.")
@@ -68,7 +68,7 @@ def chosen_metrics(metrics: MetricLike | None, table_input: Input) -> MetricLike
 
 
 def chosen_metric(metric: MetricLike | None, table_input: Input) -> MetricLike:
-    """The same, for a command that works with one metric."""
+    """Like `chosen_metrics`, for a command that works with one metric and so cannot choose among several."""
     chosen = chosen_metrics(metric, table_input)
     if metric is None and len(chosen) > 1:
         raise UserError(
@@ -79,6 +79,7 @@ def chosen_metric(metric: MetricLike | None, table_input: Input) -> MetricLike:
 
 
 def metric_specs(metrics: MetricLike) -> list[tuple[str | None, Any]]:
+    """Any form of the argument as a list of (name or None, column or file or numbers)."""
     if isinstance(metrics, Mapping):
         return list(metrics.items())
     if isinstance(metrics, str | os.PathLike):
@@ -119,7 +120,7 @@ class MetricColumn(NamedTuple):
 
 
 def metric_column(metric: MetricLike, table: pa.Table) -> MetricColumn | None:
-    """None unless `metric` is a single metric, and the table holds it."""
+    """Where the table holds `metric`. None if it does not, or if `metric` names several."""
     specs = metric_specs(metric)
     if len(specs) != 1 or not isinstance(specs[0][1], str):
         return None
@@ -130,7 +131,7 @@ def metric_column(metric: MetricLike, table: pa.Table) -> MetricColumn | None:
 
 
 def resolve_metrics(metrics: MetricLike, table: pa.Table, table_input: Input, allow_null: bool = False) -> list[Metric]:
-    """`table` was read from `table_input` with the columns of `wanted_with`."""
+    """Each metric with its values. `table` was read from `table_input` with the columns of `wanted_with`."""
     resolved = [_resolve(name, spec, table, table_input) for name, spec in metric_specs(metrics)]
     for index, metric in enumerate(resolved):
         if any(metric.name == earlier.name for earlier in resolved[:index]):

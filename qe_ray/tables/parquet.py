@@ -48,7 +48,7 @@ def stored_signatures(schema: pa.Schema, file: str) -> Signatures:
 
 
 def has_current_flags(schema: pa.Schema) -> bool:
-    """What `signed` noted. Call `stored_signatures` first, which refuses damaged metadata."""
+    """Whether the file vouches for its flags. Call `stored_signatures` first, which refuses damaged metadata."""
     metadata = schema.metadata or {}
     return _KEY in metadata and json.loads(metadata[_KEY]).get("current_flags") is True
 

@@ -22,7 +22,7 @@ _SYSTEM_AND_SCORE = re.compile(r"\S.*[\t ]\S+")
 
 
 def read_scores(file: Location, table: pa.Table, table_input: Input) -> np.ndarray:
-    """From one number a line, or from lines of SYSTEM<tab>SCORE."""
+    """A score for each row of the table, from one number a line or from lines of SYSTEM<tab>SCORE."""
     lines = list(read_lines(file, table_input.options.encoding))
     if lines and _SYSTEM_AND_SCORE.fullmatch(lines[0].strip()):
         return _by_system(file, table, table_input)

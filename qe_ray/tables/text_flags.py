@@ -181,7 +181,7 @@ def _accepted_codes(target: str | None) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1)
 def _identifier_codes() -> dict[str, list[str]]:
-    """Its codes by ours. They differ at times: Hebrew is `iw`, and Chinese is both `zh` and `zh-Hant`."""
+    """The identifier's codes for each of our codes. Hebrew is `iw` there, and Chinese both `zh` and `zh-Hant`."""
     by_name = dict(pycld2.LANGUAGES)
     codes: dict[str, list[str]] = {}
     for name in pycld2.DETECTED_LANGUAGES:

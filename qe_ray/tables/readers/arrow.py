@@ -16,7 +16,7 @@ from qe_ray.tables.readers.reading import Reading
 
 
 def column_names(file: str, schema: pa.Schema, reading: Reading) -> list[str]:
-    """Without the index that pandas saves, and without embedded audio unless it is wanted."""
+    """The columns, without the index that pandas saves, and without embedded audio unless it is wanted."""
     for name, count in Counter(schema.names).most_common(1):
         if count > 1:
             raise UserError(f"{file} has two columns named {name}. Rename or remove one.")
@@ -35,12 +35,12 @@ def arrow_pieces(file: str, schema: pa.Schema, tables: Iterable[pa.Table], readi
     for table in tables:
         origin = Origin(file, "row", range(start, start + len(table)))
         start += len(table)
-        yield _with_sound_text(replace(no_rows, data=table.select(selected), origin=origin), reading)
+        yield _with_valid_text(replace(no_rows, data=table.select(selected), origin=origin), reading)
     if start == 1:
         yield replace(no_rows, data=schema.empty_table().select(selected))
 
 
-def _with_sound_text(piece: Piece, reading: Reading) -> Piece:
+def _with_valid_text(piece: Piece, reading: Reading) -> Piece:
     """Arrow takes the bytes of a text column on trust, and would fail on bad ones much later."""
     if _is_valid(piece.data):
         return piece

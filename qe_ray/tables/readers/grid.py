@@ -50,7 +50,7 @@ def find_header(candidates: Sequence[Candidate], renamer: Renamer) -> Candidate:
 
 
 def has_no_header(file: object, first_row: list[str], renamer: Renamer) -> bool:
-    """Columns that are given by position say so, unless the first row has those numbers as its names."""
+    """True if --column gives positions, unless the first row has those numbers as its names."""
     positions = renamer.positions
     if not positions:
         return False
@@ -68,13 +68,13 @@ def has_no_header(file: object, first_row: list[str], renamer: Renamer) -> bool:
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """Without the blank cells at its end. Repeats get trailing spaces, so that each column has a name of its own."""
+    """The header's cells, without the blank ones at its end. A repeated name gets trailing spaces, to be unique."""
     width = max((position for position, name in enumerate(header, 1) if name.strip()), default=0)
     seen: Counter[str] = Counter()
     names = []
     for position, cell in enumerate(header[:width], 1):
         name = cell.rstrip() or name_by_position(position)
-        names.append(name + seen[name] * " ")
+        names.append(name.ljust(len(name) + seen[name]))
         seen[name] += 1
     return names
 

@@ -96,7 +96,7 @@ class _Document:
         self._lines_before = 0  # those that have left the buffer
 
     def objects(self) -> Iterator[tuple[dict[str, Any], int]]:
-        """Those of an array, each with its size."""
+        """The objects of an array, each with its size in characters."""
         for _ in self.members("[", "]"):
             yield self.value(dict, "an object for each row")
 

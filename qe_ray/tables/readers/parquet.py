@@ -1,4 +1,4 @@
-"""Parquet."""
+"""Parquet, read a few rows at a time so that long texts cannot fill the memory."""
 
 from __future__ import annotations
 

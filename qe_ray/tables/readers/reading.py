@@ -69,7 +69,7 @@ class Reading:
         return self.renamer.renaming(str(file), [*names, *self._partition_columns(names)])
 
     def select(self, file: object, names: Sequence[str]) -> list[str]:
-        """Of all the columns of a file, those to read."""
+        """The columns to read, among all the `names` that a file has."""
         added = self._partition_columns(names)
         return [name for name in self.renaming(file, names).file_columns if name not in added]
 

@@ -21,12 +21,12 @@ TOO_DEEP = f"its lists or objects are nested more than {MAX_NESTING} deep"
 
 
 def sized(number: int, record: Record) -> Row[Record]:
-    """For a reader that does not know how much of the file the record took."""
+    """The record as a row with an estimated size, for a reader that does not know how much of the file it took."""
     return number, record, sum([len(value) if type(value) is str else _size(value) for value in record.values()])
 
 
 def _size(value: Any) -> int:
-    """Roughly, and without going deeper than embedded audio does."""
+    """A rough size in bytes. It looks only as deep as embedded audio is nested."""
     members = value.values() if isinstance(value, dict) else [value]
     return sum(len(member) for member in members if isinstance(member, bytes | str | list | np.ndarray))
 

@@ -58,7 +58,7 @@ def _rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
 
 
 def _in_language(variants: list[tuple[str, Element]], wanted: str) -> list[tuple[str, Element]]:
-    """Those with that very code or else, since `en` also stands for `en-US`, those of the same language."""
+    """The variants with that very code or else, since `en` also stands for `en-US`, those of the same language."""
     if exact := [variant for variant in variants if variant[0] == wanted]:
         return exact
     spelling = wanted.lower().replace("_", "-")

@@ -61,7 +61,7 @@ def _rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
 def _references(
     file: Location, document: Element, language: str | None, reading: Reading, where: str
 ) -> dict[str, _Segments]:
-    """By the name of their column. Translator A's is refA, as in WMT's other files."""
+    """The references, by the name of their column. Translator A's is refA, as in WMT's other files."""
     offered = {}
     for position, reference in enumerate(children(document, "ref"), 1):
         if language is None or _language(reference) in (None, language):

@@ -64,7 +64,7 @@ def _refuse_vast_sheets(file: Location, binary: IO[bytes]) -> None:
 
 
 def _chosen_sheet(file: Location, workbook: Any, reading: Reading) -> Any:
-    """The one that --column sheet=NAME names, or the only one that looks like a table of ours."""
+    """The sheet that --column sheet=NAME names, or the only one that looks like a table of ours."""
     names = workbook.sheet_names
     if chosen := reading.options.columns.get(SHEET):
         if chosen not in names:
@@ -87,7 +87,7 @@ def _chosen_sheet(file: Location, workbook: Any, reading: Reading) -> Any:
 
 
 def _rows(sheet: Any) -> Iterator[Candidate]:
-    """Those that are not empty, numbered and padded as the spreadsheet shows them."""
+    """The rows that are not empty, numbered and padded as the spreadsheet shows them."""
     if sheet.start is None:
         return
     margin = [""] * sheet.start[1]

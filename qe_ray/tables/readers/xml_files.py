@@ -43,7 +43,7 @@ def name_of(element: Element) -> str:
 
 
 def children(element: Element, name: str) -> list[Element]:
-    """Those in the element's own namespace."""
+    """The children of that name, in the element's own namespace."""
     tag = element.tag[: element.tag.rfind("}") + 1] + name
     return [inner for inner in element if inner.tag == tag]
 
@@ -54,7 +54,7 @@ def child(element: Element, name: str) -> Element | None:
 
 
 def inherited(element: Element, attribute: str) -> str | None:
-    """From the element itself, or the nearest one around it that has the attribute."""
+    """The attribute's value on the element itself, or on the nearest one around it that has it."""
     while element is not None:
         if (value := element.get(attribute)) is not None:
             return str(value)
