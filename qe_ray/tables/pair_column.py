@@ -38,7 +38,7 @@ def languages_of_pairs(column: pa.ChunkedArray, name: str, where: Where) -> dict
     for pair in pairs:
         if not (sides := split_pair(pair)):
             raise UserError(
-                f"{where(pc.index(texts, pair).as_py())}: {name} is {pair[:40]!r}, which cannot be split into two languages. "
+                f"{where(pc.index(texts, pair).as_py())}: {name} is {pair[:40]!r}, which is not a clear language pair. "
                 "Write it like en-de or en-zh_CN, or rename the column if it means something else."
             )
         sources.append(sides[0])

@@ -34,7 +34,7 @@ class PlainText:
         self._systems = _systems(as_paths(translations), self._sources)
         self._references = None
         if references is not None:
-            refusal = "-r takes one file, since a model reads one reference. Run the command once for each reference, with a different -o."
+            refusal = "-r takes one file, since a model reads one reference. Score once for each, with a new -o."
             name, files = _one_name(references, refusal)
             self._references = _paired(name, files, self._sources)
         self.files = [*self._sources, *chain.from_iterable(self._systems.values()), *(self._references or ())]
