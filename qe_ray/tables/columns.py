@@ -49,6 +49,11 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().strip("\ufeff").casefold())
 
 
+def direction_column(metric: str) -> str:
+    """The column whose presence says that a lower score is better, in a file that cannot hold signatures."""
+    return f"{metric}_lower_is_better"
+
+
 def missing_column(file: str, name: str, present: Sequence[str], way_out: str | None = None) -> UserError:
     if way_out is None and name not in OUR_COLUMNS:
         way_out = "Choose one of those."

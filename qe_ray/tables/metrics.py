@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.signature import Signature
-from qe_ray.tables.columns import Wanted, Where, fold, missing_column
+from qe_ray.tables.columns import Wanted, Where, direction_column, fold, missing_column
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.numbers import to_numbers
@@ -151,7 +151,8 @@ def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -
     if column := metric_column({name: spec}, table):
         place = ".".join(column.path)
         signature = table_input.signatures.get(place)
-        lower_is_better = signature is not None and signature.lower_is_better
+        is_marked = fold(direction_column(place)) in map(fold, table_input.column_names)
+        lower_is_better = signature.lower_is_better if signature else is_marked
         values = column.values(table, table_input.where)
         return Metric(column.name or place, values, signature, lower_is_better=lower_is_better, column=place)
     if named_file := _file_named(spec):

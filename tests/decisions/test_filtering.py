@@ -274,3 +274,16 @@ def test_a_file_of_the_users_is_not_replaced(shards, tmp_path):
     with pytest.raises(UserError, match="not written there by qe-ray"):
         qe_ray.filter(shards, tmp_path / "clean", top=0.5, format="tsv")
     assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "tsv"])
+def test_the_direction_outlives_a_format_without_signatures(tmp_path, kind):
+    table = pa.table({"src_text": ["a", "a"], "tgt_text": ["bad", "good"], "qe_score": [20.0, 1.0]})
+    qe_ray.filter(save(table, tmp_path / "errors.parquet", lower_is_better=True), copy := tmp_path / f"a.{kind}", top=1)
+    assert (
+        qe_ray.rerank(copy)["tgt_text"].to_pylist() == qe_ray.filter(copy, top=0.5)["tgt_text"].to_pylist() == ["good"]
+    )
+
+    rescored = save(qe_ray.filter(copy, top=1), tmp_path / "quality.parquet")  # by a model where higher is better
+    qe_ray.filter(rescored, copy, top=1)
+    assert qe_ray.rerank(copy)["tgt_text"].to_pylist() == ["bad"]

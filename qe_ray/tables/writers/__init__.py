@@ -14,10 +14,11 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.signature import Signatures
+from qe_ray.tables.columns import direction_column, with_columns
 from qe_ray.tables.compression import COMPRESSORS
 from qe_ray.tables.locations import TABLE_SUFFIXES, Location, Paths, as_paths
 from qe_ray.tables.outputs import atomic, output_file
-from qe_ray.tables.parquet import signed
+from qe_ray.tables.parquet import signed, stored_signatures
 from qe_ray.tables.readers.pieces import slices
 from qe_ray.tables.writers.delimited import write_csv, write_tsv
 from qe_ray.tables.writers.jsonl import write_jsonl
@@ -81,6 +82,8 @@ def deliver(table: pa.Table, signatures: Signatures, target: Location | None) ->
 
 def write_table(target: Location, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
     if not isinstance(target, AlignedTargets):
+        if target.suffix != ".parquet":
+            schema, batches = _with_direction_columns(schema, batches)
         with atomic(target) as file, _compressed(file, target) as stream:
             WRITERS[target.suffix](stream, target, schema, batches)
         return
@@ -88,6 +91,20 @@ def write_table(target: Location, schema: pa.Schema, batches: Iterable[pa.Table]
         with _compressed(sources, target) as first, _compressed(translations, target.translations) as second:
             write_aligned({"src_text": first, "tgt_text": second}, target, schema, batches)
         sources.flush()  # a full disk must show before either file takes the place of an older one
+
+
+def _with_direction_columns(schema: pa.Schema, batches: Iterable[pa.Table]) -> tuple[pa.Schema, Iterable[pa.Table]]:
+    """Only Parquet can hold signatures. Elsewhere a column says that lower is better, or the worst rows would win."""
+    signatures = stored_signatures(schema, "the result")
+    marks = {direction_column(name): signature.lower_is_better for name, signature in signatures.items()}
+    added = [mark for mark, is_lower_better in marks.items() if is_lower_better]
+    kept = [field for field in schema if field.name not in marks]  # an earlier model's mark may no longer be true
+    if not added and len(kept) == len(schema):
+        return schema, batches
+    marked = pa.schema([*kept, *(pa.field(mark, pa.bool_()) for mark in added)])
+    return marked, (
+        with_columns(batch, dict.fromkeys(added, pa.repeat(True, len(batch)))).select(marked.names) for batch in batches
+    )
 
 
 def _aligned_targets(targets: list[Location]) -> AlignedTargets:
