@@ -15,24 +15,31 @@ _Segment = tuple[Element | None, Element | None]  # its source and its target
 
 
 def read_xliff(file: Location, reading: Reading) -> Iterator[Piece]:
-    """The doc_id is the unit's id, with the segment's number after a # if the unit has several."""
+    """The doc_id is the unit's id, with the segment's number after a # if the unit has several.
+
+    Ids are unique only within one <file>, so from the second on they start with its position, as in file2/7.
+    """
     return record_pieces(file, "line", _rows(file, reading), reading)
 
 
 def _rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
     untranslatable = 0
     parent, shared = None, {}
+    current_file, files_seen = None, 0
     for unit in elements(file, "trans-unit", "unit"):
         if unit.getparent() is not parent:
             parent = unit.getparent()
             shared = _shared_columns(parent)
+            if (enclosing_file := next(unit.iterancestors("{*}file"), None)) is not current_file:
+                current_file, files_seen = enclosing_file, files_seen + 1
+        unit_id = f"file{files_seen}/{unit.get('id')}" if files_seen > 1 else unit.get("id")
         if inherited(unit, "translate") == "no":
             untranslatable += 1
             continue
         segments = _segments_of_version_2(unit) if name_of(unit) == "unit" else _segments_of_version_1(unit)
         for number, (source, target) in enumerate(segments, 1):
             record = {
-                "doc_id": f"{unit.get('id')}#{number}" if len(segments) > 1 else unit.get("id"),
+                "doc_id": f"{unit_id}#{number}" if len(segments) > 1 else unit_id,
                 **shared,
                 "src_text": text_of(file, source),
                 "tgt_text": text_of(file, target),

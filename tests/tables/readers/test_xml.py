@@ -99,3 +99,10 @@ def test_no_entity_is_expanded_or_fetched(tmp_path, definition):
 def test_other_xml_is_refused_with_the_cause(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         read(save(tmp_path / "a.xml", content))
+
+
+def test_units_of_different_files_in_one_xliff_stay_apart(tmp_path):
+    unit = '<unit id="1"><segment><source>Open</source><target>Öffnen</target></segment></unit>'
+    files = f'<file id="a">{unit}<group>{unit.replace("1", "2")}</group></file><file id="b">{unit}</file>'
+    path = save(tmp_path / "a.xlf", f'<xliff version="2.0" srcLang="en" trgLang="de">{files}</xliff>')
+    assert values(read(path), "doc_id") == ["1", "2", "file2/1"]
