@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import array_of, fold
+from qe_ray.tables.columns import TEXT_COLUMNS, array_of, fold
 from qe_ray.tables.readers.arrow import arrow_pieces
 from qe_ray.tables.readers.pieces import AUDIO_ROWS, Piece, slices
 from qe_ray.tables.readers.reading import Reading
-from qe_ray.tables.readers.records import problem_with, record_pieces, sized
+from qe_ray.tables.readers.records import NOT_ONE_TEXT, problem_with, record_pieces, sized
 
 IN_MEMORY = "the table"
 _DATASET_ROWS = 2048  # taken at a time: a streamed dataset brings its audio along
@@ -58,7 +58,18 @@ def _to_arrow(table: Any, reading: Reading) -> pa.Table:
     columns = [(str(name), values) for name, values in table.items()]
     if not reading.wants_audio:
         columns = [(name, values) for name, values in columns if not _is_embedded_audio(name, values)]
+    for name, values in columns:
+        if reading.renamer.meaning(name) in TEXT_COLUMNS and _holds_objects(values):
+            _refuse_nested_texts(name, values)
     return pa.table([_to_array(name, values) for name, values in columns], names=[name for name, _ in columns])
+
+
+def _refuse_nested_texts(name: str, values: Any) -> None:
+    """Among texts, a list would become JSON and be scored. A column of lists alone is refused later, with a hint."""
+    kinds = set(map(type, values))
+    if str in kinds and not kinds.isdisjoint((list, tuple, dict)):
+        number = next(number for number, value in enumerate(values, 1) if type(value) in (list, tuple, dict))
+        raise UserError(f"{IN_MEMORY}, row {number}: {name} {NOT_ONE_TEXT} Give each text a row of its own.")
 
 
 def _holds_objects(values: Any) -> bool:

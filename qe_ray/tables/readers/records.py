@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import MAX_NESTING, array_of
+from qe_ray.tables.columns import MAX_NESTING, TEXT, TEXT_COLUMNS, array_of
 from qe_ray.tables.readers.pieces import Origin, Piece, Row, in_runs
 from qe_ray.tables.readers.reading import Reading
+from qe_ray.tables.renaming import Renaming
 
 Record = Mapping[str, Any]
 
+NOT_ONE_TEXT = "holds a list or an object, not one text."
 TOO_DEEP = f"its lists or objects are nested more than {MAX_NESTING} deep"
 
 
@@ -45,8 +47,15 @@ def record_pieces(file: object, unit: str, rows: Iterable[Row[Record]], reading:
             numbers, records = _without_faulty(file, unit, numbers, records, reading)
             keys = dict.fromkeys(chain.from_iterable(records))
             names, data = _as_table(file, [*names, *keys], records, reading)
-        origin = Origin(str(file), unit, array("I", numbers))
         renaming = reading.renaming(file, names)
+        if nested := _nested_texts(data, records, renaming):
+            for index, key in sorted(nested.items()):
+                problem = f"{file}, {unit} {numbers[index]}: {key} {NOT_ONE_TEXT}"
+                reading.bad_lines.reject(file, numbers[index], problem, "Give each text a row of its own.")
+            is_sound = [index not in nested for index in range(len(records))]
+            numbers, records = list(compress(numbers, is_sound)), list(compress(records, is_sound))
+            data = data.filter(is_sound)
+        origin = Origin(str(file), unit, array("I", numbers))
         for text in companions.keys() & renaming.needed:
             spellings = [text, *(twin for twin, first in renaming.twins.items() if first == text)]
             text_keys = {renaming.paths[spelling][0] for spelling in spellings}
@@ -74,6 +83,18 @@ def _as_table(file: object, keys: list[str], records: list[Record], reading: Rea
     "".join(names).encode()  # a key, too, can hold half of a character
     selected = reading.select(file, names) if records else []
     return names, pa.table({name: array_of([record.get(name) for record in records]) for name in selected})
+
+
+def _nested_texts(data: pa.Table, records: list[Record], renaming: Renaming) -> dict[int, str]:
+    """The index and key of each list or object among texts. `array_of` has turned it into JSON, which must not be scored."""
+    paths = [renaming.paths[name] for name in TEXT_COLUMNS if name in renaming.needed]
+    mixed_keys = [key for key, *fields in paths if not fields and key in data.column_names and data[key].type == TEXT]
+    return {
+        index: key
+        for key in mixed_keys
+        for index, record in enumerate(records)
+        if isinstance(record.get(key), list | tuple | dict)
+    }
 
 
 def _without_faulty(

@@ -133,3 +133,11 @@ def test_batches_are_cut_by_bytes(tmp_path, kind):
         long_rows = Input.of(rows if kind == "list" else pa.Table.from_pylist(rows), ReadOptions())
     assert max(batch.nbytes for batch in long_rows.batches(TEXTS)) < 1.5 * PIECE_BYTES
     assert long_rows.rows == count
+
+
+def test_a_list_among_texts_is_refused_or_skipped(tmp_path):
+    path = save(tmp_path / "a.jsonl", '{"src": "one", "mt": "eins"}\n{"src": "two", "mt": ["zwei", "2"]}\n')
+    for table, place in (path, "line 2"), ({"src": ["one", "two"], "mt": ["eins", ["zwei", "2"]]}, "row 2"):
+        with pytest.raises(UserError, match=f"{place}: mt holds a list"):
+            Input.of(table, ReadOptions()).read(TEXTS)
+    assert Input.of(path, ReadOptions(), skip_bad_lines=True).read(TEXTS)["tgt_text"].to_pylist() == ["eins"]
