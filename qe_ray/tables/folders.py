@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
+from qe_ray.formatting import counted
 from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
 
 _HIDDEN = (".", "_", "~$")  # as Spark marks its own files, and Excel its locks
@@ -103,7 +104,8 @@ def _is_folder(entry: Location, details: dict[str, object]) -> bool:
 
 
 def _tables_in_folder(folder: Location) -> list[Location]:
-    tables = list(_walk(folder, set()))
+    readable = list(_walk(folder, set()))
+    tables = [(file, result_folder) for file, result_folder in readable if file.suffix in TABLE_SUFFIXES]
     # `score data -o data/out` must read the same files when it is run again.
     files = [file for file, result_folder in tables if result_folder is None]
     if not files:
@@ -114,13 +116,18 @@ def _tables_in_folder(folder: Location) -> list[Location]:
         raise UserError(
             f"{folder} holds no table that qe-ray reads. Check the path, or name plain text files with -s and -t."
         )
+    if texts := [file for file, result_folder in readable if file.suffix == ".txt" and result_folder is None]:
+        say(
+            f"Passed over {counted(len(texts), '.txt file')} in {folder}, such as {texts[0]}. "
+            f"To read those as tables too, add the quoted glob '{folder / '**/*.txt'}'."
+        )
     files.sort(key=lambda file: natural_order(file.path))
     _refuse_copies(folder, files)
     return files
 
 
 def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Location | None]]:
-    """Each table, with the subfolder of qe-ray's results that it lies in, if any."""
+    """Each table and .txt file, with the subfolder of qe-ray's results that it lies in, if any."""
     identity = os.path.realpath(folder.path) if folder.is_local else folder.path
     if identity in visited:  # by another link
         return
@@ -134,7 +141,7 @@ def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Locat
         if name.startswith(_HIDDEN) or name in _NOT_TABLES:
             continue
         if not _is_folder(entry, entries[name]):
-            if entry.suffix in TABLE_SUFFIXES:
+            if entry.suffix in (*TABLE_SUFFIXES, ".txt"):
                 yield entry, result_folder
         elif not (is_ours and name in _OUR_OTHER_FOLDERS):
             for file, inner_result_folder in _walk(entry, visited):

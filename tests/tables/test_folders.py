@@ -8,10 +8,12 @@ from qe_ray.tables.readers.formats import READERS
 from tests.tables.files import TEXTS, read, save
 
 
-def test_a_folder_gives_its_files_of_every_readable_kind_but_plain_text(tmp_path):
+def test_a_folder_gives_its_files_of_every_readable_kind_but_plain_text(tmp_path, caplog):
+    caplog.set_level("INFO")
     for number, suffix in enumerate(READERS):
         (tmp_path / f"part-{number}{suffix}").touch()
     assert [file.suffix for file in table_files(tmp_path)] == [suffix for suffix in READERS if suffix != ".txt"]
+    assert "Passed over 1 .txt file" in caplog.text
 
 
 @pytest.mark.parametrize(
