@@ -27,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     add_reading(parser)
 
     parser = commands.add(mbr, "keep each source's candidate of minimum Bayes risk", tables="*")
-    parser.add_argument("-s", "--sources", metavar="FILE", help="in place of TABLE: the sources, one a line")
+    parser.add_argument("-s", "--sources", nargs="+", metavar="FILE", help="in place of TABLE: the sources, one a line")
     parser.add_argument(
         "-t", "--translations", nargs="+", metavar="FILE", help="samples, an n-best list, or a file for each system"
     )

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from qe_ray.tables.columns import refuse_long_segments, with_columns
 from qe_ray.tables.flags import allowed_flags
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
-from qe_ray.tables.locations import PathLike
+from qe_ray.tables.locations import Paths
 from qe_ray.tables.metrics import Names
 from qe_ray.tables.writers import OutputLike, deliver, table_target
 
@@ -28,8 +28,8 @@ def mbr(
     table: TableLike = None,
     output: OutputLike | None = None,
     *,
-    sources: PathLike | None = None,
-    translations: PathLike | Sequence[PathLike] | None = None,
+    sources: Paths | None = None,
+    translations: Paths | None = None,
     num_samples: int | None = None,
     model: ModelLike = MBR_MODEL,
     device: str = ModelOptions.device,

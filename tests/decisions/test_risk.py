@@ -29,3 +29,9 @@ def test_mbr_averages_over_the_other_candidates(cli, small_encoder, model, tmp_p
         "a house\na house\n",
         f"{candidates[np.argmax(expected)]}\nHaus\n",
     ]
+
+
+@pytest.mark.parametrize("files", ["-s a.en b.en -t a.de b.de", "-s a.en -t a.de -s b.en -t b.de"])
+def test_several_files_of_sources_get_the_form_for_shards(cli, tmp_path, files):
+    code, _, errors = cli("mbr", *files.split(), "-o", tmp_path / "best.txt")
+    assert (code, "give quoted globs" in errors) == (2, True)
