@@ -35,6 +35,7 @@ TABLE_SUFFIXES = (
 _STANDARD_INPUT = "/dev/stdin"
 _WEB_PROTOCOLS = ("hf://", "http://", "https://")  # no object stores: being offline must not mean minutes of waiting
 _REMOTE_BLOCK_BYTES = 8 << 20
+_CHECKSUM_WITHIN_BYTES = 32 << 20
 
 
 def as_paths(paths: Paths) -> list[PathLike]:
@@ -134,7 +135,12 @@ class Location:
                 return
             try:
                 with COMPRESSORS[self.compression](file, "rb") as decompressed:
-                    yield decompressed
+                    try:
+                        yield decompressed
+                    except UserError:
+                        # Damage first shows as odd text. The checksum that proves it comes later.
+                        decompressed.read(_CHECKSUM_WITHIN_BYTES)
+                        raise
             except DAMAGE_ERRORS as error:
                 raise UserError(
                     f"Cannot read {self}: it is damaged, or not really a {self.compression} file ({error}). "

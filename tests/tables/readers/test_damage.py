@@ -1,6 +1,7 @@
 """However a file is damaged, it is read or refused with a message: never a traceback."""
 
 import contextlib
+import gzip
 import json
 
 import pyarrow as pa
@@ -138,3 +139,11 @@ def test_half_a_character_from_python_is_refused_by_row():
         read([{texts[1]: 1}])
     with pytest.raises(UserError, match="two columns named mt"):
         read(pd.DataFrame([["a", "b"]], columns=["mt", "mt"]))
+
+
+def test_damage_that_first_shows_as_odd_text_is_called_damage(tmp_path):
+    text = "src,mt\n" + "".join(f"{row},Bäume\n" for row in range(9_000))
+    stored = gzip.compress(text.encode(), compresslevel=0)  # which leaves the text's bytes as they are
+    (path := tmp_path / "a.csv.gz").write_bytes(stored.replace("ä".encode(), b"\xff\xff", 1))
+    with pytest.raises(UserError, match="damaged"):
+        Input.of(path, ReadOptions()).read(Wanted(everything=True))
