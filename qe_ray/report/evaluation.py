@@ -115,8 +115,7 @@ def _widths(loaded: LoadedTable, calibration: Calibration | None) -> Section:
         if calibration:
             width = next(calibration.languages[code] for code, in_language in targets.items() if in_language[rows][0])
             sigma, chosen_epsilon = width.sigma, width.epsilon
-        swept = HumanRanks(groups, human).sweep(scores, ks * sigma)
-        curve = {measure: getattr(swept, measure)() for measure in _TAU_MEASURES}
+        curve = HumanRanks(groups, human).sweep(scores, ks * sigma).means()
         curves.append(charts.width_curve(pair, ks * sigma, curve, chosen_epsilon))
         complete = complete_groups(groups, loaded.systems.take(rows)) if loaded.has("tgt_system") else None
         bucketed = [bucket(scores, k * sigma) for k in _TABLED_KS]
