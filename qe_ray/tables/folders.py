@@ -116,7 +116,8 @@ def _tables_in_folder(folder: Location) -> list[Location]:
         raise UserError(
             f"{folder} holds no table that qe-ray reads. Check the path, or name plain text files with -s and -t."
         )
-    if texts := [file for file, result_folder in readable if file.suffix == ".txt" and result_folder is None]:
+    texts = [file for file, result_folder in readable if file.suffix == ".txt" and result_folder is None]
+    if texts := [file for file in texts if not file.name.upper().startswith(("README", "LICEN"))]:
         say(
             f"Passed over {counted(len(texts), '.txt file')} in {folder}, such as {texts[0]}. "
             f"To read those as tables too, add the quoted glob '{folder / '**/*.txt'}'."

@@ -194,7 +194,9 @@ def _no_such_metric(place: str, table: pa.Table, table_input: Input) -> UserErro
         fields = [f"{outer[0]}.{field.name}" for field in kind]
         return missing_column(table_input.name, place, fields, "Name one of those with -m.")
     if "." in place or "/" in place:
-        return UserError(f"{place} is neither a file nor a column of {table_input.name}. Check the name after -m.")
+        return UserError(
+            f"{place} does not exist as a file, nor as a column of {table_input.name}. Check the name after -m."
+        )
     way_out = "Score it with `qe-ray score` first, or name" if place == DEFAULT_METRIC else "Name"
     return missing_column(
         table_input.name, place, table_input.column_names, f"{way_out} a column or a file of scores with -m."

@@ -44,7 +44,7 @@ def _line_rows(file: Location, reading: Reading) -> Iterator[Row[Record]]:
             way_out = "Write one object a line, or one array of objects."
             if content == "{":
                 raise UserError(
-                    f"{file}, line {number} starts an object that spans several lines, so the file is not a table. "
+                    f"{file}, line {number} starts an object of several lines, so the file is not a table. "
                     f"{way_out} To leave it out of a folder of tables, give a quoted glob such as 'FOLDER/*.jsonl'."
                 ) from error
             problem = f"{file}, line {number} is not a JSON object ({_reason(error)})."

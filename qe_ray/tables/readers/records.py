@@ -86,7 +86,7 @@ def _as_table(file: object, keys: list[str], records: list[Record], reading: Rea
 
 
 def _nested_texts(data: pa.Table, records: list[Record], renaming: Renaming) -> dict[int, str]:
-    """The index and key of each list or object among texts. `array_of` has turned it into JSON, which must not be scored."""
+    """The index and key of each list or object among texts. As JSON, which `array_of` made, it would be scored."""
     paths = [renaming.paths[name] for name in TEXT_COLUMNS if name in renaming.needed]
     mixed_keys = [key for key, *fields in paths if not fields and key in data.column_names and data[key].type == TEXT]
     return {

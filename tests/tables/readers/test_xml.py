@@ -61,7 +61,7 @@ def test_xliff_1(tmp_path):
         ("3", "de", "New", None),
         ("4#1", "de", "One.", "Eins."),
         ("4#2", "de", "Two.", "Zwei."),
-        ("1", "fr", "Yes", "Oui"),
+        ("file2/1", "fr", "Yes", "Oui"),
     ]
 
 
