@@ -11,7 +11,7 @@ from qe_ray.errors import UserError
 from qe_ray.models.files import ORIGIN, file_digest
 from qe_ray.models.protocol import Model
 from qe_ray.models.registry import open_model
-from qe_ray.options import COMETKIWI_22, ModelOptions, ReadOptions
+from qe_ray.options import BEAMS, COMETKIWI_22, ModelOptions, ReadOptions
 from qe_ray.tables.columns import Wanted
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location, PathLike
@@ -38,7 +38,7 @@ def fetch(
     copies = {_copy_name(table): Input.of(table, reading) for table in tables}
     if len(copies) < len(tables):
         raise UserError("Two of these tables would get the same name. Fetch them into different folders.")
-    opened = None if model is None else open_model(model, ModelOptions(device="cpu"))
+    opened = None if model is None else _open(model)
     if opened and not opened.files:
         raise UserError(f"{opened.name} has no files to save. Pass --no-model.")
     model_files = opened.files if opened else {}
@@ -60,6 +60,19 @@ def fetch(
                 write_table(location / name, signed(spool.schema, table_input.signatures), spool)
             saved.append(location / name)
     return list(map(str, saved))
+
+
+def _open(model: PathLike) -> Model:
+    """A metric, or else a Whisper for `transcribe`."""
+    options = ModelOptions(device="cpu")
+    try:
+        return open_model(model, options)
+    except UserError:
+        from qe_ray.models.whisper import WhisperModel, is_whisper
+
+        if not is_whisper(os.fspath(model)):
+            raise
+        return WhisperModel(os.fspath(model), options, BEAMS)
 
 
 def _save_model(model: Model, folder: Location) -> None:

@@ -155,6 +155,12 @@ def test_the_outputs_paths_still_lead_to_the_clips(tmp_path, monkeypatch, column
     assert qe_ray.score("out", model=Pace())["qe_score"].to_pylist() == [4, 2]
 
 
+def test_a_fetched_whisper_transcribes(tmp_path):
+    (saved,) = qe_ray.fetch(output=tmp_path, model=TINY)
+    clips = [sound_file(spoken("Thank you for coming."))]
+    assert transcribed(clips, model=saved, beams=1)["src_text"] == ["Thank you for coming."]
+
+
 def test_no_earlier_column_is_lost():
     rows = {"audio": [sound_file(np.zeros(RATE))], "src_text": ["a"], "src_text_original": ["b"]}
     (row,) = qe_ray.transcribe(rows | {"transcript_flags": ["c"], "audio_path": ["1.wav"]}, model=TINY).to_pylist()

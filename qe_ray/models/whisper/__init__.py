@@ -65,9 +65,19 @@ class WhisperModel(PackedModel):
         return tokens.get(code)
 
 
+def is_whisper(name: str) -> bool:
+    """By a config.json that is on this machine. It asks nothing of the Hub."""
+    try:
+        repo = repository(name)
+        config = read_config(repo.get(CONFIG)) if repo.has(CONFIG) else None
+    except UserError:
+        return False
+    return isinstance(config, dict) and config.get("model_type") == "whisper"
+
+
 def _read_settings(name: str, repo: Repository) -> tuple[WhisperShape, SpecialTokens]:
     config = read_config(repo.get(CONFIG))
-    if not isinstance(config, dict) or config.get("model_type") != "whisper":
+    if not is_whisper(name):
         raise UserError(f"{name} is not a Whisper model. Give --model one, such as openai/whisper-small.")
     if config.get("activation_function", "gelu") != "gelu" or not config.get("tie_word_embeddings", True):
         raise UserError(f"{name} differs from Whisper in its activation or output layer. Choose another --model.")
