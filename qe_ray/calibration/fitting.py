@@ -45,13 +45,16 @@ def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> li
         for code in sorted(present.keys() - set(usable)):
             say(f"Left out {code}: {_NO_ORDERED_GROUP}")
         return usable
-    codes = sorted({language(code) for code in wanted})
+    spellings = {language(spelling): spelling for spelling in wanted}
+    codes = sorted(spellings)
     for code in codes:
         if code not in present:
+            way_out = f"Add training rows in {code}, or leave that language out."
+            if "-" in spellings[code]:
+                way_out += " --languages takes target languages, not pairs."
             raise UserError(
                 f"{loaded.input.name} has no human scores for the target language {code} (it has "
-                f"{', '.join(present)}). Add training rows in {code}, or leave that language out of the job. "
-                "--languages takes target languages, not pairs."
+                f"{', '.join(present)}). {way_out}"
             )
         if code not in usable:
             raise UserError(f"For {code} in {loaded.input.name}, {_NO_ORDERED_GROUP}")

@@ -251,3 +251,10 @@ def test_a_variety_gets_its_own_intervals_in_a_table_without_the_other(rated, sp
     together = qe_ray.intervals(table, calibration)["human_low"]
     for rows in (is_second, ~is_second):
         assert qe_ray.intervals(table.filter(rows), calibration)["human_low"] == together.filter(rows)
+
+
+def test_only_a_pair_among_the_languages_gets_the_hint_about_pairs(rated):
+    with pytest.raises(UserError, match="not pairs"):
+        qe_ray.calibrate(rated, languages="en-de")
+    with pytest.raises(UserError, match=r"target language fr .* leave that language out\.$"):
+        qe_ray.calibrate(rated, languages="fr")
