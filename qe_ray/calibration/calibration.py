@@ -219,6 +219,7 @@ class Calibration:
             if not fitted.check_model(metric.signature, self.name):
                 if strict and not metric.signature:
                     fitted.refuse_other_column(metric, loaded.input, self.name)
+                fitted.check_range(metric)
                 self.check_scale(loaded, metric, position)
                 fitted.note_other_column(metric, self.name)
 

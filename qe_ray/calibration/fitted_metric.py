@@ -19,6 +19,7 @@ from qe_ray.tables.metrics import DEFAULT_METRIC, Metric
 
 ROWS_FOR_A_SPREAD = 8  # fewer can lie close together by chance
 _SCALE_TOLERANCE = 10
+_MOST_OUT_OF_RANGE = 0.1  # of the rows, since COMETKiwi's output is not clipped
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ class FittedMetric:
                 f"{signature}. Calibrate again on this model's scores."
             )
         return True
+
+    def check_range(self, metric: Metric) -> None:
+        """Refuses scores that this metric cannot have given. A fitted calibration does not store a range."""
 
     def is_other_column(self, metric: Metric) -> bool:
         """Whether the scores come from a column of another name, and no signature vouches for them."""
@@ -137,6 +141,14 @@ class PaperMetric(FittedMetric):
                 "calibration.json for it. For another model, fit widths with `qe-ray calibrate` or `run --train`."
             )
         return signature is not None
+
+    def check_range(self, metric: Metric) -> None:
+        if ((metric.values < 0) | (metric.values > 1)).mean() > _MOST_OUT_OF_RANGE:
+            raise UserError(
+                f"{metric.name} is on another scale than {COMETKIWI_22}, which the paper's widths are for: it runs "
+                f"from {metric.values.min():.4g} to {metric.values.max():.4g}, not from 0 to 1. Pass that model's "
+                "scores, or fit widths for this metric with `qe-ray calibrate`."
+            )
 
 
 def in_fitted_order(fitted: Sequence[FittedMetric], metrics: Sequence[Metric]) -> list[Metric]:

@@ -78,7 +78,7 @@ def test_scores_that_fall_with_quality_are_not_submitted(rated, for_errors):
     with pytest.raises(UserError, match="runs against the human scores"):
         qe_ray.submit(rated, for_errors)
     with pytest.raises(UserError, match="runs against the human scores"):
-        qe_ray.submit(negated(rated, "qe_score"), "paper")
+        qe_ray.submit(with_columns(rated, {"qe_score": 1 - rated["qe_score"].to_numpy()}), "paper")
 
 
 def test_scores_that_fall_with_quality_get_no_intervals(rated, upright):

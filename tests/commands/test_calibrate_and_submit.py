@@ -181,6 +181,10 @@ def test_paper_is_checked_like_any_calibration(rated, caplog):
         qe_ray.submit(with_columns(other, {"cometkiwi": rated["qe_score"]}), "paper", metric="comet20_qe")
     with pytest.raises(UserError, match="another scale"):
         qe_ray.submit(with_columns(rated, {"qe_score": 100 * rated["qe_score"].to_numpy()}), "paper")
+    with pytest.raises(UserError, match=r"comet20_qe is on another scale .* not from 0 to 1"):  # its σ would pass
+        qe_ray.submit(
+            with_columns(other, {"comet20_qe": rated["qe_score"].to_numpy() - 1}), "paper", metric="comet20_qe"
+        )
 
 
 def test_papers_widths_can_be_tied_to_a_copy_on_disk(rated, tmp_path):
