@@ -28,6 +28,7 @@ from qe_ray.scoring.units import Outcome
 
 _MOST_BLOCKS = 1000  # of bundles: Ray Data is slow to plan many more
 _HELPERS_OF_GROWING_POOL = 4
+_WRITER_RESTARTS = 20
 _MOST_ACTORS = 10_000
 _LEAST_BYTES_AN_ACTOR = 16 << 10  # of files, for another actor to be worth starting
 
@@ -58,7 +59,10 @@ class _Writer:
 
 
 def _start_writer() -> Any:
-    remote: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3, scheduling_strategy="SPREAD")
+    # Calls fail over and over until a lost node is noticed, so it is the restarts that are limited.
+    remote: Any = ray.remote(
+        num_cpus=0, max_restarts=_WRITER_RESTARTS, max_task_retries=-1, scheduling_strategy="SPREAD"
+    )
     return remote(_Writer).remote()
 
 
