@@ -144,3 +144,12 @@ def test_no_system_gains_by_leaving_out_hard_sources(cli, tmp_path):
         "46.67 for 3 picks, 46.67 for the best single system (whole)"
         in cli("rerank", table, "-o", tmp_path / "r.csv")[2]
     )
+
+
+def test_the_direction_is_checked_with_a_calibration_too(rated):
+    calibration = qe_ray.calibrate(rated)
+    penalties = with_columns(rated, {"score": -rated["score"].to_numpy()})
+    with pytest.raises(UserError, match="runs against the human scores"):
+        qe_ray.rerank(penalties, calibration=calibration)
+    picks = qe_ray.rerank(penalties, calibration=calibration, lower_is_better="score")
+    assert picks["tgt_text"] == qe_ray.rerank(rated, calibration=calibration)["tgt_text"]
