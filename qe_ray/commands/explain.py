@@ -16,7 +16,7 @@ from qe_ray.models.protocol import Model
 from qe_ray.models.registry import ModelLike, open_model
 from qe_ray.options import COMETKIWI_22, ModelOptions, ReadOptions
 from qe_ray.signature import Signature
-from qe_ray.tables.columns import missing_column, refuse_long_segments, with_columns
+from qe_ray.tables.columns import missing_column, refuse_long_segments, with_results
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
@@ -84,7 +84,7 @@ def explain(
     say(f"Explaining {counted(len(chosen), 'row')} with {opened.name}")
     say(f"Words are weighed by {explainer.method}, at --layers {' '.join(layer_names)}")
     column = word_scores_column(explanations(explainer, parts, chosen, opened.fields), chosen.rows, len(loaded))
-    return deliver(with_columns(loaded.table, {WORD_SCORES: column}), table_input.signatures, target)
+    return deliver(with_results(loaded.table, {WORD_SCORES: column}), table_input.signatures, target)
 
 
 def _worst_rows(loaded: LoadedTable, count: int) -> LoadedTable:

@@ -11,7 +11,7 @@ from qe_ray.calibration.conformal import IntervalModel
 from qe_ray.calibration.variants import LEVEL
 from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
-from qe_ray.tables.columns import TEXT, as_text, with_columns
+from qe_ray.tables.columns import TEXT, as_text, with_columns, with_results
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.labels import Labels, language_pairs
@@ -63,7 +63,7 @@ def intervals(
     for pair, rows in pairs.items():
         low[rows], high[rows] = IntervalModel.from_json(calibration.intervals[pair]).at_level(scores[rows], level, pair)
     bounds = {"human_low": pa.array(low, mask=np.isnan(scores)), "human_high": pa.array(high, mask=np.isnan(scores))}
-    return deliver(with_columns(loaded.table, bounds), table_input.signatures, target)
+    return deliver(with_results(loaded.table, bounds), table_input.signatures, target)
 
 
 def _with_languages(loaded: LoadedTable, calibration: Calibration) -> LoadedTable:

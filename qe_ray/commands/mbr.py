@@ -13,7 +13,7 @@ from qe_ray.errors import UserError
 from qe_ray.models.protocol import UtilityModel
 from qe_ray.models.registry import ModelLike, open_model
 from qe_ray.options import MBR_MODEL, ModelOptions, ReadOptions
-from qe_ray.tables.columns import refuse_long_segments, with_columns
+from qe_ray.tables.columns import refuse_long_segments, with_results
 from qe_ray.tables.flags import allowed_flags
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
@@ -70,4 +70,4 @@ def mbr(
     if not (finite := np.isfinite(utilities)).all():
         raise UserError(f"{table_input.where(int(finite.argmin()))}: its score is not finite. Try --precision fp32.")
     picks = pick(loaded, groups, utilities, allowed)
-    return deliver(with_columns(loaded.table, {"mbr_score": utilities}).take(picks), table_input.signatures, target)
+    return deliver(with_results(loaded.table, {"mbr_score": utilities}).take(picks), table_input.signatures, target)

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.options import MAX_SEGMENT_BYTES
 
@@ -169,6 +170,17 @@ def _converted(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
 def concatenated(batches: Sequence[pa.Table]) -> pa.Table:
     schema = common_schema(batch.schema for batch in batches)
     return pa.concat_tables(conform(batch, schema) for batch in batches)
+
+
+def with_results(table: pa.Table, results: Mapping[str, Any]) -> pa.Table:
+    """The table with a command's new columns. One that it has under such a name stays, as NAME_original."""
+    names = list(table.column_names)
+    for position, name in enumerate(table.column_names):
+        if fold(name) in results:
+            while names[position] in table.column_names:
+                names[position] += "_original"
+            say(f"The table's own {name} is kept as {names[position]}")
+    return with_columns(table.rename_columns(names), results)
 
 
 def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
