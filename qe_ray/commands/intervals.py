@@ -11,11 +11,11 @@ from qe_ray.calibration.conformal import IntervalModel
 from qe_ray.calibration.variants import LEVEL
 from qe_ray.errors import UserError
 from qe_ray.options import ReadOptions
-from qe_ray.tables.columns import TEXT, as_text, with_columns, with_results
+from qe_ray.tables.columns import LANGUAGES, TEXT, as_text, with_columns, with_results
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.labels import Labels, language_pairs
-from qe_ray.tables.loaded import LANGUAGES, LoadedTable
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import MetricLike, Names
 from qe_ray.tables.writers import deliver, table_target

@@ -10,9 +10,10 @@ from qe_ray.calibration.variants import PRIMARY
 from qe_ray.console import say
 from qe_ray.options import ReadOptions
 from qe_ray.submission import planned_runs, write_submission
+from qe_ray.tables.columns import LANGUAGES
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
-from qe_ray.tables.loaded import LANGUAGES, LoadedTable
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import MetricLike, Names
 from qe_ray.tables.outputs import OutputFolder, output_location

@@ -16,9 +16,9 @@ from qe_ray.formatting import counted
 from qe_ray.models.llm.prompts import quoted
 from qe_ray.scoring.columns import columns_of
 from qe_ray.signature import detail_column
-from qe_ray.tables.columns import TEXT, TEXT_COLUMNS, as_text, with_columns
+from qe_ray.tables.columns import LANGUAGES, TEXT, TEXT_COLUMNS, as_text, with_columns
 from qe_ray.tables.labels import combined, text_codes
-from qe_ray.tables.loaded import LANGUAGES, LoadedTable
+from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import DEFAULT_METRIC
 from qe_ray.tables.spans import HUMAN_SPANS, WORD_SCORES, Fields, span_frame
 

@@ -17,9 +17,9 @@ from qe_ray.formatting import counted
 from qe_ray.models.protocol import Model
 from qe_ray.runs.folder import RunFolder
 from qe_ray.scoring.task import Task, wanted_by
-from qe_ray.tables.columns import concatenated
+from qe_ray.tables.columns import LANGUAGES, concatenated
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.loaded import LABELLED, LANGUAGES, LoadedTable
+from qe_ray.tables.loaded import LABELLED, LoadedTable
 from qe_ray.tables.locations import Location
 from qe_ray.tables.metrics import Metric, Names
 

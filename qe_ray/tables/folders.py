@@ -15,7 +15,7 @@ from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
 _HIDDEN = (".", "_", "~$")  # as Spark marks its own files, and Excel its locks
 _SPLIT = re.compile(r"(train_synthetic|train|dev|validation|test)(-\d.*)?(\..*)?", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
-_LEDGER = ".qe-ray-files"  # marks a folder that qe-ray wrote to
+LEDGER = ".qe-ray-files"  # marks a folder that qe-ray wrote to
 _OUR_OTHER_FOLDERS = ("parts", "model", "submission")
 # What qe-ray and Hugging Face Datasets save beside tables.
 _NOT_TABLES = (
@@ -135,7 +135,7 @@ def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Locat
     is_subfolder = bool(visited)
     visited.add(identity)
     entries = _entries(folder)
-    is_ours = _LEDGER in entries or _holds_finished_parts(folder, entries)
+    is_ours = LEDGER in entries or _holds_finished_parts(folder, entries)
     result_folder = folder if is_ours and is_subfolder else None
     for name in sorted(entries):
         entry = folder / name

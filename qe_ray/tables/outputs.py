@@ -14,10 +14,11 @@ from typing import IO, Any
 import xxhash
 
 from qe_ray.errors import UserError
+from qe_ray.tables.folders import LEDGER
 from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
 
 _UNFINISHED = ".qe-ray-unfinished"
-_LEDGER, _LOCK = ".qe-ray-files", ".qe-ray-lock"
+_LOCK = ".qe-ray-lock"
 
 
 def output_location(name: PathLike) -> Location:
@@ -36,7 +37,7 @@ def output_file(name: PathLike, inputs: Iterable[Location], suffix: str | None =
     refuse_overwriting(target, inputs)
     if target.label.endswith("/"):
         raise UserError(f"{target} names a folder, but this command writes one file. Add the file's name.")
-    if suffix and target.suffix != suffix and target.suffix in (*TABLE_SUFFIXES, ".json", ".txt"):
+    if suffix and target.suffix != suffix and target.suffix in (*TABLE_SUFFIXES, ".txt"):
         raise UserError(f"{target} is named like a table, but would get a {suffix} file. End its name in {suffix}.")
     return target
 
@@ -124,7 +125,7 @@ class OutputFolder:
 
     def __init__(self, location: Location, command: str, inputs: Sequence[Location]) -> None:
         self.location, self.command, self.inputs = location, command, inputs
-        self.ledger = location / _LEDGER
+        self.ledger = location / LEDGER
 
     @contextmanager
     def held(self) -> Iterator[None]:

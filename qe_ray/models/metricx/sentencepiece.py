@@ -14,7 +14,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 
 from qe_ray.errors import UserError
 
-_UNKNOWN, _CONTROL, _USER_DEFINED = 2, 3, 4  # kinds of piece
+_UNKNOWN, _USER_DEFINED = 2, 4  # kinds of piece
 _END = "</s>"
 
 
