@@ -54,5 +54,6 @@ def _print_run(result: Any) -> None:
 
     print(text_table(*summaries.widths_table(result.calibration)))
     if result.evaluation is not None:
-        tables = summaries.evaluation_text(Evaluation(result.evaluation.to_pylist()))
-        print(f"\nOn dev:\n\n{tables}")
+        title, header, cells = summaries.evaluation_tables(Evaluation(result.evaluation.to_pylist()))[0]
+        print(f"\n{title} on dev, × 100:\n{text_table(header, cells)}")
+        print(f"\nThe other measures are in {result.output.rstrip('/')}/report.html and evaluation.json.")
