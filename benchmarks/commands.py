@@ -73,7 +73,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.model:
-            found = ten_pairs(args.data[0], args.model, Path(folder))
+            figures = ten_pairs(args.data[0], args.model, Path(folder))
         else:
-            found = [row for rows in args.rows for row in without_model(args.data, rows, args.only, Path(folder))]
-        reporting.publish(found, args.json)
+            figures = [row for rows in args.rows for row in without_model(args.data, rows, args.only, Path(folder))]
+        reporting.publish(figures, args.json)

@@ -90,10 +90,10 @@ def main() -> None:
                     {"model": model, "device": args.device, "actors": actors},
                     Path(folder) / f"{rows}-{actors}",
                 )
-                wall, found = in_new_process(score_freely if args.free else run_job, *tables, output, options)
+                wall, figures = in_new_process(score_freely if args.free else run_job, *tables, output, options)
                 if args.in_process:
-                    found["pairs/s in process"] = in_new_process(rate_in_process, tables[1], options)[1]
-                results.append({"rows": rows, "actors": actors, "seconds": wall, "rows/s": rows / wall} | found)
+                    figures["pairs/s in process"] = in_new_process(rate_in_process, tables[1], options)[1]
+                results.append({"rows": rows, "actors": actors, "seconds": wall, "rows/s": rows / wall} | figures)
     reporting.publish(results, args.json)
 
 

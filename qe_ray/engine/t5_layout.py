@@ -49,6 +49,8 @@ class T5Settings:
 
 
 class AttentionNames(NamedTuple):
+    """The names of the weights of an attention layer."""
+
     norm: str
     query: str
     key: str
@@ -57,6 +59,8 @@ class AttentionNames(NamedTuple):
 
 
 class FeedForwardNames(NamedTuple):
+    """The names of the weights of a feed-forward layer."""
+
     norm: str
     gate: str
     up: str

@@ -98,7 +98,9 @@ def _with_direction_columns(schema: pa.Schema, batches: Iterable[pa.Table]) -> t
     signatures = stored_signatures(schema, "the result")
     marks = {direction_column(name): signature.lower_is_better for name, signature in signatures.items()}
     added = [mark for mark, is_lower_better in marks.items() if is_lower_better]
-    kept = [field for field in schema if field.name not in marks]  # an earlier model's mark may no longer be true
+    kept = [
+        field for field in schema if field.name not in marks
+    ]  # an earlier model's mark may be untrue of these scores
     if not added and len(kept) == len(schema):
         return schema, batches
     marked = pa.schema([*kept, *(pa.field(mark, pa.bool_()) for mark in added)])
