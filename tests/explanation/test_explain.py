@@ -7,6 +7,7 @@ import pytest
 
 import qe_ray
 from qe_ray import Scorer, UserError
+from qe_ray.tables.parquet import stored_signatures
 from tests.helpers import Length
 
 
@@ -34,7 +35,7 @@ def test_worst_rows_are_explained_by_the_model_that_scored_them(cli, scored, sco
     assert np.flatnonzero(table["word_scores"].is_valid()).tolist() == worst
     assert all(weights(table)[row] == pytest.approx(every[row], abs=1e-5) for row in worst)
     assert table.drop_columns("word_scores").equals(pq.read_table(scored / "scores.parquet"))
-    assert table.schema.metadata == pq.read_schema(scored / "scores.parquet").metadata
+    assert stored_signatures(table.schema, "") == {"qe_score": scorer.signature}
 
 
 def test_worst_follows_the_direction_and_passes_over_unscored_rows(scorer):
