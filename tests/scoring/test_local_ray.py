@@ -29,7 +29,8 @@ from tests.helpers import (
 )
 
 DRIVER = """
-import sys, pathlib, qe_ray
+import signal, sys, pathlib, qe_ray
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
 from tests.helpers import BreakingDevice, Checksum, TorchThreads, corpus
 folder = pathlib.Path(sys.argv[1])
 qe_ray.score(corpus(4000), folder / "out", actors=2, model=Checksum(1, folder / "calls"))

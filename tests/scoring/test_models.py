@@ -136,7 +136,8 @@ def test_the_scorer_gives_flags(model):
         qe_ray.Scorer(model).score(["a"], ["\ud83d"])
 
 
-def test_a_servers_answers_outlive_a_failure_even_without_an_output(counted):
+def test_a_servers_answers_outlive_a_failure_even_without_an_output(counted, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     counted.concurrency = 1
     with pytest.raises(UserError, match="row 5 cannot be scored"):
         qe_ray.score(corpus(5, NAN=4), model=counted)
