@@ -16,7 +16,9 @@ import qe_ray
 from benchmarks import reporting
 from benchmarks.corpora import write_corpus
 from benchmarks.timing import in_turns, process
-from qe_ray.models.comet.checkpoint import CHECKPOINT, open_checkpoint
+from qe_ray.models.comet.checkpoint import CHECKPOINT
+from qe_ray.models.registry import open_model
+from qe_ray.options import ModelOptions
 
 QE_RAY = (sys.executable, "-m", "qe_ray")
 
@@ -58,7 +60,7 @@ def ten_pairs(data: Path, model: str, scratch: Path) -> list[dict]:
         lines = table[name].to_pylist()[:: len(table) // 10][:10]
         (scratch / name).write_text("".join(line.replace("\n", " ") + "\n" for line in lines), "utf-8")
     files = ("-s", scratch / "src_text", "-t", scratch / "tgt_text", "--model")
-    peer = (Path(sys.executable).with_name("comet-score"), *files, open_checkpoint(model).files[CHECKPOINT])
+    peer = (Path(sys.executable).with_name("comet-score"), *files, open_model(model, ModelOptions()).files[CHECKPOINT])
     ours, theirs = in_turns(
         partial(process, *QE_RAY, "score", *files, model), partial(process, *peer), rounds=4, budget=40
     )
