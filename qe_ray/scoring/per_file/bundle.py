@@ -81,8 +81,8 @@ class Bundle:
         for task, file in zip(plan.tasks, self.files, strict=True):
             flags += assemble(plan, task, results, {_ORIGIN: _address(file.input.files[0]).encode()})
             file.mark_finished()
-        for model in self.models.values():
-            remove_unfinished(Parts(self.parts, model).folder)
+        for each in results.values():
+            remove_unfinished(each.parts.folder)
         return Written(len(self.files), plan.rows, sum(file.input.skipped_lines for file in self.files), flags)
 
     def refusal(self, metric: str, failed: Mapping[bytes, str]) -> UserError:

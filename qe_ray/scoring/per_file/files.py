@@ -89,7 +89,7 @@ def in_bundles(files: Sequence[CorpusFile]) -> Iterator[list[CorpusFile]]:
 
 def _version(file: Location) -> tuple[int, str | None]:
     with file.reading():
-        info = file.patiently(file.fs.info, os.path.realpath(file.path) if file.is_local else file.path)
+        info = file.patiently(file.fs.info, _real_path(file))
     marks = [info[key] for key in _VERSION_KEYS if info.get(key)]
     return info["size"] or 0, repr([info["size"], *marks]) if marks else None
 

@@ -14,6 +14,7 @@ from qe_ray.options import JobOptions
 from qe_ray.scoring.folder import job_folder
 from qe_ray.scoring.per_file.files import SCORES, corpus_files, finished_outputs, in_bundles
 from qe_ray.scoring.runtime import ray_session
+from qe_ray.tables.clips import AUDIO
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.outputs import OutputFolder
 
@@ -29,7 +30,7 @@ def score_per_file(
     """Returns each input file with its output, and whether that was finished already."""
     if server := next((model for model in models.values() if model.concurrency), None):
         raise UserError(f"{server.name} runs without Ray, and --per-file needs Ray. Leave out --per-file.")
-    if listener := next((model for model in models.values() if "audio" in model.fields), None):
+    if listener := next((model for model in models.values() if AUDIO in model.fields), None):
         raise UserError(
             f"{listener.name} reads audio, and --per-file cannot tell when a clip changes. Leave out --per-file."
         )
@@ -50,11 +51,8 @@ def score_per_file(
                 bundles: list[Bundle] = []
                 for together in in_bundles(files):  # finished files too, so that a rerun has the same bundles
                     if unfinished := [file for file in together if file.output.path not in finished]:
-                        parts = (
-                            work.parts
-                            / "files"
-                            / fingerprint(together[0].output.path.removeprefix(output.location.path))
-                        )
+                        first_name = together[0].output.path.removeprefix(output.location.path)
+                        parts = work.parts / "files" / fingerprint(first_name)
                         bundles.append(Bundle(len(bundles), unfinished, parts, output.ledger, models, keep))
                 Pipeline(bundles, options).run()
     return pa.table(
