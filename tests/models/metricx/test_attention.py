@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import qe_ray
-from tests.explanation.oracles import assert_words, attention_times_norm, by_word
+from tests.models.explaining.oracles import assert_words, attention_times_norm, by_word
 
 ROWS = {"src_text": ["A small  house.", "Good morning"], "tgt_text": ["Ein kleines Haus, source: 🌞", "早上好。"]}
 

@@ -11,7 +11,7 @@ from benchmarks.stand_ins import build_plain
 from qe_ray.models.explaining.words import words_and_tokens
 from qe_ray.models.files import HubRepository
 from qe_ray.options import OPEN_MODEL
-from tests.explanation.oracles import assert_words, attention_times_norm, by_word
+from tests.models.explaining.oracles import assert_words, attention_times_norm, by_word
 
 ROWS = {
     "src_text": ["The house is small.", "The house is small.", "Good morning, everyone", "Thanks a lot"],
