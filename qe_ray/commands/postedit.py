@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 
 import pyarrow as pa
 
@@ -16,14 +15,13 @@ from qe_ray.models.llm.assignments import PostEditing
 from qe_ray.models.llm.model import LanguageModel
 from qe_ray.options import ModelOptions, ReadOptions
 from qe_ray.scoring.corrections import request_corrections
-from qe_ray.scoring.folder import unnamed_output
+from qe_ray.scoring.folder import held_folder
 from qe_ray.tables.columns import refuse_long_segments, with_columns
 from qe_ray.tables.direction import refuse_reversed
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.metrics import MetricLike, Names, chosen_metric
-from qe_ray.tables.outputs import OutputFolder
 from qe_ray.tables.writers import deliver, table_target
 
 _TEXTS = ("src_text", "tgt_text")
@@ -73,8 +71,8 @@ def postedit(
     requests = with_columns(loaded.table.take(rows), {"errors": pa.array(marked_errors(loaded, rows), pa.string())})
     corrections = {}
     if len(rows):
-        with _answers_folder(target, editor, table_input.name) as folder:
-            answers = request_corrections(editor, requests, folder, lambda index: loaded.where(rows[index]))
+        with held_folder(target and _answers_folder(target), "postedit", table_input, [editor]) as folder:
+            answers = request_corrections(editor, requests, folder.parts, lambda index: loaded.where(rows[index]))
         corrections = {int(row): text for row, text in zip(rows, answers, strict=True) if text is not None}
 
     edited = candidates.with_corrections(corrections)
@@ -87,16 +85,7 @@ def postedit(
     return deliver(edited, {}, target)
 
 
-@contextmanager
-def _answers_folder(target: Location | None, editor: LanguageModel, input_name: str) -> Iterator[Location]:
-    """Where the paid answers are kept: beside the output, or without one, in the cache until the call succeeds."""
-    with ExitStack() as stack:
-        if target is None:
-            folder = Location.of(stack.enter_context(unnamed_output([editor], input_name)))
-        else:
-            # The dot keeps a command that reads the output's folder from taking the answers for tables.
-            name = f".{target.name}.answers"
-            path, label = (whole.removesuffix(target.name) + name for whole in (target.path, target.label))
-            folder = Location(target.fs, path, label)
-        stack.enter_context(OutputFolder(folder, "postedit", []).held())
-        yield folder
+def _answers_folder(target: Location) -> Location:
+    """The dot keeps a command that reads the output's folder from taking the answers for tables."""
+    name = f".{target.name}.answers"
+    return Location(target.fs, *(whole.removesuffix(target.name) + name for whole in (target.path, target.label)))

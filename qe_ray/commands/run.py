@@ -18,7 +18,7 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.options import COMETKIWI_22, JobOptions, ModelOptions, ReadOptions
 from qe_ray.report.evaluation import write_unlabelled_report
-from qe_ray.runs.folder import run_folder
+from qe_ray.runs.folder import RunFolder
 from qe_ray.runs.given_calibration import check_calibration
 from qe_ray.runs.record import run_record
 from qe_ray.runs.splits import Splits
@@ -96,15 +96,16 @@ def run(
         tables = {"train": train, "dev": dev, "test": test}
         inputs = {split: Input.of(table, reading) for split, table in tables.items() if table is not None}
 
-    with run_folder(output, inputs, given) as folder:
+    folder = RunFolder(output, inputs, given)
+    with folder.held():
         with stopwatch.stage("check"):
             splits = Splits(inputs, models, folder)
             splits.check(models, **direction)
             folder.check_submission(primary, splits.loaded.get("test"))
             if given:
-                given = check_calibration(given, splits, models, job_options, folder.work)
+                given = check_calibration(given, splits, models, job_options, folder)
 
-        job = Job(list(splits.tasks.values()), models, job_options, folder.work, stopwatch)
+        job = Job(list(splits.tasks.values()), models, job_options, folder, stopwatch)
         folder.remove_earlier_results()
         summary = job.run()
 
@@ -125,16 +126,21 @@ def run(
             submission = None
             if test is not None:
                 submission = submit(
-                    folder.scores("test"), fitted, folder.submission.label, metric=metrics, primary=primary, **direction
+                    folder.scores("test"),
+                    fitted,
+                    folder.submission.location,
+                    metric=metrics,
+                    primary=primary,
+                    **direction,
                 )
 
         with stopwatch.stage("evaluate"):
             dev_evaluation = None
             if dev is None:
-                write_unlabelled_report(folder.report, folder.scores("train" if test is None else "test"), fitted)
+                write_unlabelled_report(folder.report, folder.scores("train" if test is None else "test").label, fitted)
             else:
                 evaluation = evaluation_of(
-                    folder.scores("dev"), metrics, calibration=fitted, report=folder.report.label, **direction
+                    folder.scores("dev"), metrics, calibration=fitted, report=folder.report, **direction
                 )
                 write_json(folder.evaluation, evaluation.nested())
                 dev_evaluation = evaluation.table()

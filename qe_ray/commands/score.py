@@ -1,20 +1,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 
 import pyarrow as pa
 
 from qe_ray.errors import UserError
 from qe_ray.options import COMETKIWI_22, JobOptions, ModelOptions, ReadOptions
-from qe_ray.scoring.folder import job_folder, unnamed_output
+from qe_ray.scoring.folder import held_folder
 from qe_ray.scoring.job import Job
 from qe_ray.scoring.models import ModelsLike, open_models
 from qe_ray.scoring.per_file.job import score_per_file
 from qe_ray.scoring.task import Task
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.outputs import OutputFolder, output_location
 from qe_ray.tables.parquet import read_whole
 
 SCORES = "scores.parquet"
@@ -78,19 +76,15 @@ def score(
         if table is None and references is None and "ref_text" in each.fields:
             raise UserError(f"{each.name} needs references here. Name their file with -r.")
 
-    if per_file:
-        if output is None:
-            raise UserError("Say where the scores go, with -o DIR.")
-        folder = OutputFolder(output_location(output), "score --per-file", table_input.files)
-        several_names = isinstance(table, list | tuple) and len(table) > 1
-        return score_per_file(table_input, folder, models, job_options, kept, from_common_folder=several_names)
-
-    with unnamed_output(models.values(), table_input.name) if output is None else nullcontext(output) as folder_name:
-        folder = OutputFolder(output_location(folder_name), "score", table_input.files)
+    if per_file and output is None:
+        raise UserError("Say where the scores go, with -o DIR.")
+    with held_folder(output, "score --per-file" if per_file else "score", table_input, models.values()) as folder:
+        if per_file:
+            several_names = isinstance(table, list | tuple) and len(table) > 1
+            return score_per_file(table_input, folder, models, job_options, kept, from_common_folder=several_names)
         folder.check([SCORES])
-        with job_folder(folder) as work:
-            task = Task(table_input, folder.location / SCORES, models, work.spool(), kept)
-            job = Job([task], models, job_options, work)
-            folder.begin([SCORES])
-            job.run()
-            return read_whole(task.output) if return_rows else task.written_schema.empty_table()
+        task = Task(table_input, folder.file(SCORES), models, folder.spool(), kept)
+        job = Job([task], models, job_options, folder)
+        folder.begin([SCORES])
+        job.run()
+        return read_whole(task.output) if return_rows else task.written_schema.empty_table()

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from qe_ray.calibration.calibration import Calibration
-from qe_ray.scoring.folder import JobFolder, job_folder
+from qe_ray.scoring.folder import JobFolder
 from qe_ray.submission import file_names, planned_runs
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
@@ -14,49 +13,38 @@ from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.outputs import OutputFolder, output_location
 
 
-class RunFolder:
+class RunFolder(JobFolder):
     """Knows where each result goes. Creating it refuses a folder where one would replace a file of the user's."""
 
-    work: JobFolder  # while `run_folder` holds it
-
-    def __init__(self, location: Location, inputs: Mapping[str, Input], given: Calibration | None) -> None:
-        self.location, self._given = location, given
-        self.submission, self.evaluation = location / "submission", location / "evaluation.json"
-        self.report, self.record = location / "report.html", location / "run.json"
-        self._calibration = location / "calibration.json"
-        read = [file for table_input in inputs.values() for file in table_input.files] + (given.files if given else [])
-        self.results, self._submitted = (
-            OutputFolder(location, "run", read),
-            OutputFolder(self.submission, "submit", read),
-        )
-        self._written = [*(Location.of(self.scores(split)) for split in inputs), self.report, self.record]
+    def __init__(self, output: PathLike, inputs: Mapping[str, Input], given: Calibration | None) -> None:
+        given_files = given.files if given else []
+        input_files = [file for table_input in inputs.values() for file in table_input.files]
+        super().__init__(output_location(output), "run", input_files + given_files)
+        self._given = given
+        self.submission = OutputFolder(self.location / "submission", "submit", self.inputs)
+        self.report, self.record = self.file("report.html"), self.file("run.json")
+        self.evaluation, self._calibration = self.file("evaluation.json"), self.file("calibration.json")
+        self._results = [*map(self.scores, inputs), self.report, self.record]
         if "dev" in inputs:
-            self._written.append(self.evaluation)
-        if not any(map(self._calibration.same_file, given.files if given else ())):
-            self._written.append(self._calibration)
-        self.results.check(file.name for file in self._written)
+            self._results.append(self.evaluation)
+        if not any(map(self._calibration.same_file, given_files)):
+            self._results.append(self._calibration)
+        self.check(file.name for file in self._results)
 
-    def scores(self, split: str) -> str:
-        return (self.location / f"{split}.parquet").label
+    def scores(self, split: str) -> Location:
+        return self.file(f"{split}.parquet")
 
     def check_submission(self, primary: str, test: LoadedTable | None) -> None:
         run_names = planned_runs(primary, self._given)
         if test is not None:
-            self._submitted.check(file_names(run_names, test.pairs))
+            self.submission.check(file_names(run_names, test.pairs))
 
     def remove_earlier_results(self) -> None:
         """So that a run that fails leaves no old submission to be sent by mistake."""
-        self._submitted.begin([])
-        self.results.begin([file.name for file in self._written])
+        if self.submission.ledger.exists():
+            self.submission.begin([])
+        self.begin([file.name for file in self._results])
 
     def save_calibration(self, calibration: Calibration) -> None:
-        if self._calibration in self._written:
+        if self._calibration in self._results:
             calibration.save(self._calibration)
-
-
-@contextmanager
-def run_folder(output: PathLike, inputs: Mapping[str, Input], given: Calibration | None) -> Iterator[RunFolder]:
-    folder = RunFolder(output_location(output), inputs, given)
-    with job_folder(folder.results) as work:
-        folder.work = work
-        yield folder

@@ -20,7 +20,6 @@ from qe_ray.scoring.task import Task, wanted_by
 from qe_ray.tables.columns import LANGUAGES, concatenated
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LABELLED, LoadedTable
-from qe_ray.tables.locations import Location
 from qe_ray.tables.metrics import Metric, Names
 
 _CHECKED_COLUMNS = (*LABELLED, "src_text", "tgt_text", "tgt_system")
@@ -35,8 +34,7 @@ class Splits:
         for split, table_input in inputs.items():
             say(f"Reading the {split} split")
             required = LANGUAGES if split == "test" else LABELLED
-            output = Location.of(folder.scores(split))
-            self.tasks[split] = Task(table_input, output, models, folder.work.spool(), required=required)
+            self.tasks[split] = Task(table_input, folder.scores(split), models, folder.spool(), required=required)
             self.loaded[split] = _checked_columns(self.tasks[split])
         later = [loaded for split, loaded in self.loaded.items() if split != "train"]
         self.languages = sorted({code for loaded in later for code, _ in loaded.targets.masks()})

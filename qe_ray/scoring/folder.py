@@ -4,57 +4,98 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
+from qe_ray.errors import UserError
 from qe_ray.models.files import cache_folder
 from qe_ray.models.protocol import Model, fingerprint
-from qe_ray.tables.outputs import OutputFolder, names_in, remove_unfinished, writing
+from qe_ray.tables.inputs import Input
+from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.output_folder import OutputFolder
+from qe_ray.tables.outputs import names_in, output_location, remove_unfinished, writing
 from qe_ray.tables.spool import Spool
 
 
-class JobFolder:
-    """An output folder while this job holds it."""
+class JobFolder(OutputFolder):
+    """An output folder that also keeps finished parts, and has scratch space while it is held."""
 
-    def __init__(self, output: OutputFolder, scratch: Path, stack: ExitStack) -> None:
-        self.parts, self.ray_log = output.location / "parts", scratch.with_name(".qe-ray-ray.log")
-        self.scratch, self._stack = scratch, stack
+    scratch: Path
+
+    def __init__(self, location: Location, command: str, inputs: Sequence[Location], is_temporary: bool = False):
+        super().__init__(location, command, inputs)
+        self.parts = location / "parts"
+        self.has_finished_work = False  # the job sets it
+        self._is_temporary, self._cleanup = is_temporary, ExitStack()
+
+    @property
+    def ray_log(self) -> Path:
+        return self.scratch.with_name(".qe-ray-ray.log")
 
     def spool(self) -> Spool:
         with writing(self.scratch):
-            return Spool(self._stack.enter_context(tempfile.NamedTemporaryFile(dir=self.scratch)), self.scratch)
+            return Spool(self._cleanup.enter_context(tempfile.NamedTemporaryFile(dir=self.scratch)), self.scratch)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with super().held(), self._cleanup:
+            self._make_scratch()
+            for name in names_in(self.parts):
+                remove_unfinished(self.parts / name)
+            try:
+                yield
+            except UserError as error:
+                if self.has_finished_work and not self._is_temporary:
+                    error.args = (f"{error} Finished work is kept in {self.parts}, and will be reused.",)
+                raise
+
+    def _make_scratch(self) -> None:
+        """It lies in a local output, since the system's temporary folder is often small or in memory."""
+        if self.location.is_local:
+            parent = self.location.path
+        else:
+            parent = self._cleanup.enter_context(tempfile.TemporaryDirectory())
+        self.scratch = Path(parent).resolve() / ".qe-ray-work"
+        shutil.rmtree(self.scratch, ignore_errors=True)  # a killed job's
+        with writing(self.scratch):
+            self.scratch.mkdir()
+        self._cleanup.callback(shutil.rmtree, self.scratch, ignore_errors=True)
 
 
 @contextmanager
-def unnamed_output(models: Collection[Model], name: str) -> Iterator[str]:
-    """A folder for a job on the input `name` that was given no output. It is removed afterwards.
+def held_folder(
+    output: PathLike | None, command: str, table_input: Input, models: Collection[Model]
+) -> Iterator[JobFolder]:
+    """The folder `output`, or without one, a folder that is removed afterwards.
 
-    A server's answers cost money, so with such a model the folder outlives a failure, for the same call to take up.
+    A server's answers cost money, so with such a model that folder outlives a failure, for the same call to take up.
     """
-    if not any(model.concurrency for model in models):
-        with tempfile.TemporaryDirectory() as folder:
+    is_temporary = output is None and not any(model.concurrency for model in models)
+    with ExitStack() as stack:
+        if is_temporary:
+            output = stack.enter_context(tempfile.TemporaryDirectory())
+        elif output is None:
+            output = stack.enter_context(_kept_until_success(table_input.name, models))
+        assert output is not None
+        folder = JobFolder(output_location(output), command, table_input.files, is_temporary)
+        with folder.held():
             yield folder
-        return
-    kept = cache_folder() / "unfinished" / fingerprint(name, *(model.signature.key for model in models))
-    with writing(kept):
-        kept.mkdir(0o700, parents=True, exist_ok=True)
-    yield str(kept)
-    shutil.rmtree(kept, ignore_errors=True)
 
 
 @contextmanager
-def job_folder(output: OutputFolder) -> Iterator[JobFolder]:
-    """The scratch space lies in a local output, since the system's temporary folder is often small or in memory."""
-    with output.held(), ExitStack() as stack:
-        location = output.location
-        parent = location.path if location.is_local else stack.enter_context(tempfile.TemporaryDirectory())
-        scratch = Path(parent).resolve() / ".qe-ray-work"
-        shutil.rmtree(scratch, ignore_errors=True)  # a killed job's
-        with writing(scratch):
-            scratch.mkdir()
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        folder = JobFolder(output, scratch, stack)
-        for name in names_in(folder.parts):
-            remove_unfinished(folder.parts / name)
+def _kept_until_success(input_name: str, models: Collection[Model]) -> Iterator[Path]:
+    folder = cache_folder() / "unfinished" / fingerprint(input_name, *(model.signature.key for model in models))
+    with writing(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def job_folder(output: Any) -> Iterator[JobFolder]:
+    """`held_folder` replaces it."""
+    folder = JobFolder(output.location, output.command, output.inputs, is_temporary=True)
+    with folder.held():
         yield folder

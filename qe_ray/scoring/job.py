@@ -45,6 +45,7 @@ class Job:
             self.plan = Plan(tasks, models.values())
             self.results = {metric: Results(self.plan, model, folder.parts) for metric, model in models.items()}
         self.summary = JobSummary(self.plan.rows)
+        folder.has_finished_work |= any(results.count for results in self.results.values())
 
     def run(self) -> JobSummary:
         codes = {code for task in self.plan.tasks for code in task.language_codes}
@@ -144,6 +145,7 @@ class Job:
                     advance(new + len(outcome.failed))
         finally:
             results.save()
+            self.folder.has_finished_work |= results.count > 0
             if results.model.concurrency:
                 say(f"{results.model.name} used {counted(self.summary.tokens(metric), 'token')}")
 

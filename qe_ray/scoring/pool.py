@@ -81,7 +81,7 @@ class UnitActor:
             raise UserError(
                 history.breakdown
                 or f"Actors died {history.crashes} times on one batch, and no particular row causes it. Most often "
-                "the machine is out of memory: try fewer --actors, or --precision bf16. Finished work is kept."
+                "the machine is out of memory: try fewer --actors, or --precision bf16."
             )
         if self.scorer is None:
             self.scorer = UnitScorer(on_this_node(self.model, self.digests, self.coordinator), f"actor {os.getpid()}")
@@ -164,7 +164,7 @@ def ray_errors_explained() -> Iterator[None]:
     try:
         yield
     except ray.exceptions.RayError as error:
-        raise UserError(f"Ray ended the job, for the reason below. Finished work is kept.\n{error}") from error
+        raise UserError(f"Ray ended the job, for the reason below.\n{error}\n") from error
 
 
 def _beside_driver() -> dict[str, Any]:

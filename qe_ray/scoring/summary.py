@@ -83,5 +83,5 @@ def unscorable(failed: Mapping[bytes, str], where: Callable[[bytes], str], wordi
     if len(failed) > _NAMED_ROWS:
         sentences.append(f"{counted(len(failed) - _NAMED_ROWS, 'more row')} cannot be {wording.done} either.")
     option = "--on-error skip to `qe-ray score`" if wording == SCORING else "--on-error skip"
-    sentences.append(f"Finished work is kept. Correct or remove such rows, or pass {option}.")
+    sentences.append(f"Correct or remove such rows, or pass {option}.")
     return UserError(" ".join(sentences))

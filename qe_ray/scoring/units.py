@@ -91,7 +91,7 @@ class UnitScorer:
             problem = _first_line_of(error)
         raise BrokenEngineError(
             f"{self.model.name} fails even on a row that is known to be good, in {self.name} ({self.device}): "
-            f"{problem}. The fault lies in the model or the device, not in your rows. Finished work is kept."
+            f"{problem}. The fault lies in the model or the device, not in your rows."
         )
 
     def _record(self, rows: pa.Table, prediction: Prediction, outcome: Outcome) -> None:

@@ -160,11 +160,11 @@ def _holds_finished_parts(folder: Location, entries: dict[str, dict[str, object]
 def _refuse_copies(folder: Location, files: list[Location]) -> None:
     by_stem: dict[str, Location] = {}
     for file in files:
-        stem = file.path[: -len(file.suffix + (file.compression or ""))]
+        stem = file.path.removesuffix(file.ending)
         if (other := by_stem.setdefault(stem, file)) is not file:
             raise UserError(
                 f"{other} and {file} may be one table saved twice. Name the files to read, "
-                f"or give a quoted glob such as '{folder / '*'}{file.path.removeprefix(stem)}'."
+                f"or give a quoted glob such as '{folder / '*'}{file.ending}'."
             )
 
 

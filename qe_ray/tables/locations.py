@@ -52,6 +52,8 @@ class Location:
 
     @classmethod
     def of(cls, name: PathLike) -> Location:
+        if isinstance(name, Location):
+            return name
         label = os.fspath(name)
         if "://" not in label:
             return cls(LocalFileSystem(), Path(label).expanduser().absolute().as_posix(), label)
@@ -67,6 +69,9 @@ class Location:
         return cls(LocalFileSystem(), _STANDARD_INPUT, "standard input") if name == "-" else cls.of(name)
 
     def __str__(self) -> str:
+        return self.label
+
+    def __fspath__(self) -> str:
         return self.label
 
     def __truediv__(self, name: str) -> Location:
@@ -97,6 +102,11 @@ class Location:
     def suffix(self) -> str:
         """The ending that says its format, in lower case: `.tsv` for a.TSV.gz."""
         return PurePosixPath(self.name.lower().removesuffix(self.compression or "")).suffix
+
+    @property
+    def ending(self) -> str:
+        """The suffix and the compression, as its name spells them: `.TSV.gz` for a.TSV.gz."""
+        return self.name[len(self.name) - len(self.suffix + (self.compression or "")) :]
 
     def patiently(self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         """Calls a method of its filesystem, and tries again for some minutes while an object store is away."""

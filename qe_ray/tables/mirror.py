@@ -14,7 +14,8 @@ from qe_ray.tables.columns import conform
 from qe_ray.tables.compression import COMPRESSORS
 from qe_ray.tables.inputs import Input, Shape
 from qe_ray.tables.locations import TABLE_SUFFIXES, Location, as_paths
-from qe_ray.tables.outputs import OutputFolder, output_location
+from qe_ray.tables.output_folder import OutputFolder
+from qe_ray.tables.outputs import output_location
 from qe_ray.tables.writers import WRITERS, OutputLike, table_target, write_table
 
 _ENDING = "|".join(map(re.escape, {*TABLE_SUFFIXES, *WRITERS, *COMPRESSORS}))
@@ -59,7 +60,7 @@ class Mirror:
         with self._folder.held():
             self._folder.begin(self._names)
             for name, shape in zip(self._names, shapes, strict=True):
-                write_table(self.location / name, shape.schema, batches_of_file(shape))
+                write_table(self._folder.file(name), shape.schema, batches_of_file(shape))
             next(batches, None)  # lets the reader finish, and make its last checks
 
 

@@ -8,6 +8,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +20,37 @@ from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
 
 _UNFINISHED = ".qe-ray-unfinished"
 _LOCK = ".qe-ray-lock"
+_HASHED_BYTES = 8 << 20  # at a time
+
+
+@dataclass(frozen=True)
+class TrackedFile(Location):
+    """A file whose name qe-ray chose. It may be replaced only while it is exactly as qe-ray wrote it.
+
+    The proof is a receipt: an empty file, named by a hash of this one's name and content. `atomic` makes the
+    receipt before the file appears, so that not even a kill leaves one of our files without it.
+    """
+
+    name_in_folder: str
+    receipts: Location
+
+    def receipt_for(self, content: Location) -> Location:
+        digest = xxhash.xxh3_128(os.fsencode(self.name_in_folder) + b"\0")
+        with content.open_as_stored() as file:
+            while block := file.read(_HASHED_BYTES):
+                digest.update(block)
+        return self.receipts / f".{digest.hexdigest()}"
+
+    def is_foreign(self) -> bool:
+        """Whether anything lies here that has no receipt."""
+        return self.exists() and (self.is_folder() or self.is_pipe or not self.receipt_for(self).exists())
+
+    def refuse_foreign(self) -> None:
+        if self.is_foreign():
+            raise UserError(
+                f"{self} exists and was not written there by qe-ray, or has changed since. "
+                "Move or delete it, or choose another -o."
+            )
 
 
 def output_location(name: PathLike) -> Location:
@@ -35,8 +67,10 @@ def output_file(name: PathLike, inputs: Iterable[Location], suffix: str | None =
     """`suffix` is that of a file that is no table, and so must not take the place of one."""
     target = output_location(name)
     refuse_overwriting(target, inputs)
-    if target.label.endswith("/"):
+    if target.label.endswith("/") or target.is_folder():
         raise UserError(f"{target} names a folder, but this command writes one file. Add the file's name.")
+    if target.is_local and target.exists() and not Path(target.path).is_file():
+        raise UserError(f"{target} is a device or a pipe, and a file would take its place. Name a regular file.")
     if suffix and target.suffix != suffix and target.suffix in (*TABLE_SUFFIXES, ".txt"):
         raise UserError(f"{target} is named like a table, but would get a {suffix} file. End its name in {suffix}.")
     return target
@@ -58,9 +92,7 @@ def writing(target: Location | Path) -> Iterator[None]:
         if not isinstance(error, OSError) and (isinstance(target, Path) or target.is_local):
             raise
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-            raise UserError(
-                f"The disk is full at {target}. Free some space and run the same command: finished work is kept."
-            ) from error
+            raise UserError(f"The disk is full at {target}. Free some space, and run the command again.") from error
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot write {target}: {reason}. Choose a place that you may write to.") from error
 
@@ -84,6 +116,10 @@ def atomic(target: Location) -> Iterator[IO[bytes]]:
                 os.fsync(file.fileno())
                 if not _is_same_file(draft, opened):
                     raise UserError(f"Another process has begun to write {target}. Choose another -o for one of them.")
+                if isinstance(target, TrackedFile):
+                    target.fs.invalidate_cache()
+                    target.refuse_foreign()  # one may have come while the job ran
+                    touch(target.receipt_for(Location.of(draft)))
                 if target.is_local:
                     file.close()
                     draft.replace(target.path)
@@ -96,6 +132,13 @@ def atomic(target: Location) -> Iterator[IO[bytes]]:
 
 def _is_same_file(path: Path, opened: os.stat_result) -> bool:
     return path.exists() and os.path.samestat(path.stat(), opened)
+
+
+def touch(target: Location) -> None:
+    with writing(target):
+        if target.is_local:
+            Path(target.path).parent.mkdir(parents=True, exist_ok=True)
+        target.patiently(target.fs.pipe_file, target.path, b"")
 
 
 def write_text(target: Location, text: str) -> None:

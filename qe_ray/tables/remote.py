@@ -45,7 +45,7 @@ def with_retries(call: Callable[[], T], label: str) -> T:
             elif time.monotonic() > deadline:
                 raise UserError(
                     f"The store of {label} has not answered for {PATIENCE_SECONDS} seconds ({error}). Check its "
-                    "address and your network, then run the same command again: finished work is kept."
+                    "address and your network, then run the command again."
                 ) from error
         time.sleep(pause * random.uniform(0.5, 1))  # so that many workers do not return all at once
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)

@@ -19,7 +19,7 @@ from benchmarks.stand_ins import build_plain
 from qe_ray import UserError
 from qe_ray.scoring.keys import pair_keys
 from qe_ray.tables.locations import Location
-from qe_ray.tables.outputs import OutputFolder
+from qe_ray.tables.output_folder import OutputFolder
 from tests.helpers import BreakingDevice, Checksum, assert_scored_whole, corpus, qe_ray_process
 
 
@@ -194,3 +194,14 @@ def test_a_blank_reference_is_flagged_only_when_it_is_read(model, small_encoder,
     scored = [qe_ray.score(rows, model=each) for each in models]
     assert [table["flags"].to_pylist() for table in scored] == [[[], ["empty"]], [[], []]]
     assert [len(qe_ray.filter(table, top=1)) for table in scored] == [1, 2]
+
+
+def test_an_error_says_that_finished_work_is_kept_only_if_some_is(tmp_path):
+    def message(table, output):
+        with pytest.raises(UserError, match="cannot be scored") as refusal:
+            qe_ray.score(table, output, model=Checksum())
+        return str(refusal.value)
+
+    assert f"Finished work is kept in {tmp_path}/a/parts" in message(corpus(5, NAN=4), tmp_path / "a")
+    assert "kept" not in message(corpus(5, NAN=4), None)
+    assert "is kept" not in message(corpus(1, NAN=0), tmp_path / "b")

@@ -42,7 +42,11 @@ def test_files_keep_their_structure_and_only_changed_ones_are_scored_again(tmp_p
     assert rerun() == ([True] * 4, 0)
 
     save_jsonl(folder / "a.jsonl", changed := corpus(305)[205:])
-    (out / "scores" / "b.parquet").write_bytes(b"damaged")
+    (notes := out / "scores" / "b.parquet").write_bytes(b"my notes, which are no Parquet")
+    with pytest.raises(UserError, match=r"b\.parquet exists and was not written there by qe-ray, or has changed"):
+        rerun()
+    assert notes.read_bytes() == b"my notes, which are no Parquet"
+    notes.unlink()
     assert rerun() == ([False, False, True, True], 5)
     assert_scored_whole(pq.read_table(out / "scores" / "a.parquet"), changed)
 

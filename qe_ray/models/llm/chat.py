@@ -123,7 +123,7 @@ class Chat:
                 return self._adopt(dialect)
         raise UserError(
             f"{self.server.url} rejects even a simple request for {self.server.served_name} ({rejections[-1]}). "
-            "Check the model's name and the key. Finished work is kept."
+            "Check the model's name and the key."
         )
 
     def _adopt(self, dialect: _Dialect) -> _Dialect:
@@ -154,7 +154,7 @@ class Chat:
         if seconds_left <= 0:
             raise UserError(
                 f"{self.server.url} gave no answer for {patience:,} seconds ({outage}). "
-                "Check --llm-url and the server, and run the same command again: finished work is kept."
+                "Check --llm-url and the server, and run the command again."
             ) from None
         if is_news:
             say(f"Waiting for {self.server.url} ({outage}). Requests are sent again for up to {patience:,} seconds.")

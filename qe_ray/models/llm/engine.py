@@ -78,7 +78,7 @@ class LanguageEngine:
         if needs_check and isinstance(problem := self._attempts(_PLAIN_ROW), str):
             raise UserError(
                 f"{self._model.name} fails on row after row, and on a simple test row too: {problem}. "
-                "Choose another model or prompt, or a server that obeys JSON schemas. Finished work is kept."
+                "Choose another model or prompt, or a server that obeys JSON schemas."
             )
         return result
 

@@ -132,7 +132,7 @@ class Server:
                 return UserError(f"{self.url} refuses the key ({problem}). Put the right one in {KEY_VARIABLE}.")
             return UserError(f"{self.url} asks for a key ({problem}). Put it in the variable {KEY_VARIABLE}.")
         if status == 402 or _OUT_OF_CREDIT in text:
-            return UserError(f"The account at {self.url} is out of credit ({problem}). Finished work is kept.")
+            return UserError(f"The account at {self.url} is out of credit ({problem}). Add some, and try again.")
         if status in (400, 413, 422) or (status == 500 and _ABOUT_THE_SCHEMA.search(text)):
             return RejectedError(problem)
         if status in (408, 409, 425, 429) or (status >= 500 and status != 501):

@@ -8,8 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from qe_ray.errors import UserError
 from qe_ray.models.protocol import Model
 from qe_ray.scoring.assemble import FlagCounts, assemble
@@ -23,6 +21,7 @@ from qe_ray.scoring.summary import unscorable
 from qe_ray.scoring.task import Task
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import remove_unfinished
+from qe_ray.tables.parquet import opened
 from qe_ray.tables.spool import Spool, to_bytes
 
 _ORIGIN = b"qe_ray_input"  # in an output's metadata: the file that it was made from
@@ -105,18 +104,13 @@ class Bundle:
     def _check_outputs(self) -> None:
         """Refuses to replace a file of the user's, or the scores of another input that still exists."""
         for file in self.files:
+            file.output.fs.invalidate_cache()
             if not file.output.exists():
                 continue
-            with file.output.open() as binary:
-                try:
-                    origin = (pq.read_schema(binary).metadata or {}).get(_ORIGIN, b"").decode()
-                except (ValueError, OSError):
-                    continue  # it is damaged, and holds nothing to lose
-            if not origin:
-                raise UserError(
-                    f"{file.output} exists and was not written there by qe-ray. Move it, or choose another -o."
-                )
-            if not (earlier := Location.of(origin)).same_file(file.input.files[0]) and earlier.exists():
+            file.output.refuse_foreign()
+            with opened(file.output) as parquet:
+                origin = parquet.schema_arrow.metadata.get(_ORIGIN, b"").decode()
+            if origin and not (earlier := Location.of(origin)).same_file(file.input.files[0]) and earlier.exists():
                 raise UserError(
                     f"{file.output} holds the scores of {origin}, and those of {file.input.name} would replace them. "
                     "Choose another -o, or delete that file."

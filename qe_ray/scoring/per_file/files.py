@@ -11,7 +11,8 @@ from qe_ray.errors import UserError
 from qe_ray.models.protocol import fingerprint
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location
-from qe_ray.tables.outputs import names_in, writing
+from qe_ray.tables.output_folder import OutputFolder
+from qe_ray.tables.outputs import TrackedFile, names_in, touch
 
 SCORES, _FINISHED = "scores", ".qe-ray-finished"
 _BUNDLE_BYTES, _BUNDLE_FILES = 16 << 20, 128
@@ -24,7 +25,7 @@ class CorpusFile:
 
     input: Input
     size: int
-    output: Location
+    output: TrackedFile
     markers: Location  # their folder
     recipe: str | None  # a hash of the input's version and the job's settings; None if there is no version to be had
 
@@ -34,14 +35,10 @@ class CorpusFile:
 
     def mark_finished(self) -> None:
         self.output.fs.invalidate_cache()
-        marker = self.markers / self.marker()
-        with writing(marker):
-            if marker.is_local:
-                marker.fs.makedirs(self.markers.path, exist_ok=True)
-            marker.patiently(marker.fs.pipe_file, marker.path, b"")
+        touch(self.markers / self.marker())
 
 
-def corpus_files(corpus: Input, folder: Location, settings: str, from_common_folder: bool) -> list[CorpusFile]:
+def corpus_files(corpus: Input, folder: OutputFolder, settings: str, from_common_folder: bool) -> list[CorpusFile]:
     """Each is named by its path below the folder or glob that was given, or below the folder common to all."""
     singles = list(corpus.each_file())
     if any(len(single.files) != 1 or single.files[0].is_pipe for _, single in singles):
@@ -52,7 +49,7 @@ def corpus_files(corpus: Input, folder: Location, settings: str, from_common_fol
     for name, single in singles:
         (file,) = single.files
         name = file.path.removeprefix(common).lstrip("/") if from_common_folder else name
-        output = folder / SCORES / f"{name[: len(name) - len(file.suffix + (file.compression or ''))]}.parquet"
+        output = folder.file(f"{SCORES}/{name.removesuffix(file.ending)}.parquet")
         if output.path in files:
             raise UserError(
                 f"{files[output.path].input.name} and {file} would both be written to {output}. Rename one."
@@ -61,7 +58,7 @@ def corpus_files(corpus: Input, folder: Location, settings: str, from_common_fol
             raise UserError(f"{output} is an input of this command and would be overwritten. Choose another -o.")
         size, version = _version(file)
         recipe = version and fingerprint(name, version, settings)
-        files[output.path] = CorpusFile(single, size, output, folder / _FINISHED, recipe)
+        files[output.path] = CorpusFile(single, size, output, folder.location / _FINISHED, recipe)
     return list(files.values())
 
 

@@ -11,17 +11,16 @@ from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.models.protocol import Model, fingerprint
 from qe_ray.options import JobOptions
-from qe_ray.scoring.folder import job_folder
+from qe_ray.scoring.folder import JobFolder
 from qe_ray.scoring.per_file.files import SCORES, corpus_files, finished_outputs, in_bundles
 from qe_ray.scoring.runtime import ray_session
 from qe_ray.tables.clips import AUDIO
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.outputs import OutputFolder
 
 
 def score_per_file(
     corpus: Input,
-    output: OutputFolder,
+    folder: JobFolder,
     models: Mapping[str, Model],
     options: JobOptions,
     keep: Sequence[str] | None,
@@ -36,25 +35,23 @@ def score_per_file(
         )
     keys = {metric: model.signature.key for metric, model in models.items()}
     settings = repr([keys, keep, corpus.options, options.on_error])
-    files = corpus_files(corpus, output.location, settings, from_common_folder)
-    with job_folder(output) as work:
-        finished, others = finished_outputs(files, output.location)
-        say(f"{counted(len(files), 'file')}, {len(finished):,} of them already scored")
-        if others:
-            say(f"{output.location / SCORES} also holds {counted(others, 'table')} from other inputs, left as found")
-        if len(finished) < len(files):
-            output.begin([], mark=True)
-            with noise_diverted(work.ray_log), ray_session(models.values(), options):
-                from qe_ray.scoring.per_file.bundle import Bundle
-                from qe_ray.scoring.per_file.pipeline import Pipeline
+    files = corpus_files(corpus, folder, settings, from_common_folder)
+    finished, others = finished_outputs(files, folder.location)
+    say(f"{counted(len(files), 'file')}, {len(finished):,} of them already scored")
+    if others:
+        say(f"{folder.location / SCORES} also holds {counted(others, 'table')} from other inputs, left as found")
+    if len(finished) < len(files):
+        folder.begin([])  # the workers look for the ledger that this writes
+        with noise_diverted(folder.ray_log), ray_session(models.values(), options):
+            from qe_ray.scoring.per_file.bundle import Bundle
+            from qe_ray.scoring.per_file.pipeline import Pipeline
 
-                bundles: list[Bundle] = []
-                for together in in_bundles(files):  # finished files too, so that a rerun has the same bundles
-                    if unfinished := [file for file in together if file.output.path not in finished]:
-                        first_name = together[0].output.path.removeprefix(output.location.path)
-                        parts = work.parts / "files" / fingerprint(first_name)
-                        bundles.append(Bundle(len(bundles), unfinished, parts, output.ledger, models, keep))
-                Pipeline(bundles, options).run()
+            bundles: list[Bundle] = []
+            for together in in_bundles(files):  # finished files too, so that a rerun has the same bundles
+                if unfinished := [file for file in together if file.output.path not in finished]:
+                    parts = folder.parts / "files" / fingerprint(together[0].output.name_in_folder)
+                    bundles.append(Bundle(len(bundles), unfinished, parts, folder.ledger, models, keep))
+            Pipeline(bundles, options, folder).run()
     return pa.table(
         {
             "input": [file.input.name for file in files],

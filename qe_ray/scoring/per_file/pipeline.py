@@ -17,6 +17,7 @@ from qe_ray.console import progress, say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.options import JobOptions
+from qe_ray.scoring.folder import JobFolder
 from qe_ray.scoring.job import model_label
 from qe_ray.scoring.models import say_untrained_languages
 from qe_ray.scoring.per_file.bundle import Bundle, Fed, Written
@@ -69,8 +70,8 @@ def _start_writer() -> Any:
 class Pipeline:
     """Scores the bundles with one model after another, and writes them during the last model's turn."""
 
-    def __init__(self, bundles: Sequence[Bundle], options: JobOptions) -> None:
-        self.bundles, self.options, self.models = bundles, options, bundles[0].models
+    def __init__(self, bundles: Sequence[Bundle], options: JobOptions, folder: JobFolder) -> None:
+        self.bundles, self.options, self.folder, self.models = bundles, options, folder, bundles[0].models
         self.summary, self._skipped_lines = JobSummary(), 0
         self._bytes = sum(file.size for bundle in bundles for file in bundle.files)
         self._failures: Counter[int] = Counter()  # by bundle
@@ -138,6 +139,7 @@ class Pipeline:
 
     def _count(self, metric: str, bundle: Bundle, outcome: Outcome) -> None:
         self.summary.scored_pairs += outcome.pairs
+        self.folder.has_finished_work |= outcome.pairs > 0
         self._failures[bundle.number] += len(outcome.failed)
         if outcome.failed and self.options.on_error == "stop":
             raise ray.get(self._writers[0].call.remote(bundle.refusal, metric, outcome.failed))
