@@ -142,6 +142,10 @@ class Model(ABC):
             details=tuple(self.details),
         )
 
+    def is_copy_of(self, hub_id: str) -> bool:
+        """Whether it is that released model, perhaps under another name. Finding out may mean loading it."""
+        return False
+
     def with_reference(self) -> Self:
         if "ref_text" in self.fields:
             return self
@@ -173,6 +177,9 @@ class Wrapper(Model):
 
     def with_files(self, files: Mapping[str, Path]) -> Self:
         return self._changed(files=files, inner=self.inner.with_files(files))
+
+    def is_copy_of(self, hub_id: str) -> bool:
+        return self.identity == self.inner.identity and self.inner.is_copy_of(hub_id)
 
 
 class UtilityEngine(Protocol):
