@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,10 +18,9 @@ from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import DEFAULT_METRIC
 from qe_ray.tables.spans import HUMAN_SPANS, WORD_FIELDS, WORD_SCORES, span_frame
+from qe_ray.words import WORD
 
 _OFFSETS = {"start": pl.Int64, "end": pl.Int64}
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters count as a word each
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
 
 Measure = Callable[[np.ndarray], Row]  # from a mask of rows
 
@@ -100,7 +98,7 @@ def _error_spans(loaded: LoadedTable, spans: pl.DataFrame, human_spans: pl.DataF
     predicted, human = marked_characters(spans, lengths), marked_characters(human_spans, lengths)
     word_lengths = np.zeros(lengths.sum(), np.int32)  # for each character, that of its word
     for text, offset in zip(texts, (np.cumsum(lengths) - lengths).tolist(), strict=True):
-        for word in _WORD.finditer(text):
+        for word in WORD.finditer(text):
             word_lengths[offset + word.start() : offset + word.end()] = len(word[0])
 
     def measure(mask: np.ndarray) -> Row:

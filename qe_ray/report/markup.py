@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -12,12 +13,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from qe_ray.report.spans import OTHER_SEVERITY, SEVERITIES, Annotations
+from qe_ray.words import WORD
 
 _SHOWN_CHARACTERS = 1500
 _MILDEST_FIRST = (OTHER_SEVERITY, *reversed(SEVERITIES))
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Burmese, Khmer, kana, Han
-_VOWEL_SIGNS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # and accents, which \w leaves out
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_VOWEL_SIGNS}])+|\S")
 
 
 class Run(NamedTuple):
@@ -96,8 +95,14 @@ def _shown(text: str | None) -> str:
 
 def _differing(text: str, rival_text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each run of words that the rival's text does not have in that place."""
-    words = list(_WORD.finditer(text))
-    matcher = SequenceMatcher(None, [word[0] for word in words], _WORD.findall(rival_text), autojunk=False)
+    words, rival_words = _words(text), _words(rival_text)
+    matcher = SequenceMatcher(None, [word[0] for word in words], [word[0] for word in rival_words], autojunk=False)
     for change, first, stop, _, _ in matcher.get_opcodes():
         if change in ("replace", "delete"):
             yield words[first].start(), words[stop - 1].end()
+
+
+def _words(text: str) -> list[re.Match[str]]:
+    """Punctuation becomes a space, so that a word does not differ by its comma."""
+    characters = (" " if unicodedata.category(character).startswith("P") else character for character in text)
+    return list(WORD.finditer("".join(characters)))

@@ -77,6 +77,12 @@ def test_error_spans_beside_their_baselines(caplog):
     assert "Left out 1 span of error_spans without offsets" in caplog.text
 
 
+def test_a_vowel_sign_does_not_end_a_long_word():
+    # Hindi for "books", of seven characters, is longer than "table". Cut at its vowel signs, it would be shorter.
+    row = {"tgt_text": "किताबें table", "human_spans": spans((0, 7)), "error_spans": spans((0, 7))}
+    assert measured([row])["error_spans"]["char_f1_long_words"] == 1
+
+
 def test_words_are_measured_along_with_scores_and_from_csv(cli, tmp_path):
     rows = [
         row | {"score": index, "judge": index, "judge_error_spans": row["human_spans"]}
