@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from benchmarks import organisers, reporting
 from benchmarks.timing import in_turns, process
 from qe_ray.calibration.variants import Grid, bucket
-from qe_ray.evaluation.spa import complete_groups, soft_pairwise_accuracies
+from qe_ray.evaluation.spa import system_measures
 from qe_ray.evaluation.tau import HumanRanks
 from qe_ray.options import ReadOptions
 from qe_ray.tables.inputs import Input
@@ -40,7 +40,7 @@ def measure(path: Path, scratch: Path) -> list[dict]:
             lambda: organisers.tau_b(groups, human, scores),
         ),
         "spa": (
-            lambda: soft_pairwise_accuracies(complete_groups(loaded.groups, loaded.systems), human, [scores]),
+            lambda: system_measures(loaded.groups, loaded.systems, human, [scores]),
             lambda: organisers.spa(rows, groups, scores),
         ),
         "evaluate, as a process": (

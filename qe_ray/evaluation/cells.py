@@ -10,7 +10,7 @@ import numpy as np
 from qe_ray.evaluation.accuracy import chance_accuracy, pairwise_accuracy
 from qe_ray.evaluation.correlation import CORRELATIONS, correlations
 from qe_ray.evaluation.resampling import bootstrap_sums
-from qe_ray.evaluation.spa import SYSTEM_MEASURES, complete_groups, system_measures
+from qe_ray.evaluation.spa import SYSTEM_MEASURES, system_measures
 from qe_ray.evaluation.tau import TAU_MEASURES, HumanRanks, ratio, tau_means
 from qe_ray.tables.labels import Labels
 
@@ -33,11 +33,7 @@ def measure_cells(
     ranks: HumanRanks, systems: Labels | None, metrics: Mapping[str, np.ndarray], seed: int, compiled: bool
 ) -> dict[str, Cell]:
     """A cell for each metric. Higher is better for the metrics and for the human scores in `ranks`."""
-    complete = complete_groups(ranks.groups, systems) if systems else None
-    if complete is None:
-        of_systems = [dict.fromkeys(SYSTEM_MEASURES, np.nan) for _ in metrics]
-    else:
-        of_systems = system_measures(complete, ranks.human, list(metrics.values()))
+    of_systems = system_measures(ranks.groups, systems, ranks.human, list(metrics.values()))
     cells, terms = {}, []
     for (name, values), measures in zip(metrics.items(), of_systems, strict=True):
         taus, accuracy = ranks.taus(values), pairwise_accuracy(ranks.groups, ranks.human, values, compiled)

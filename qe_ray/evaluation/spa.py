@@ -18,22 +18,13 @@ SYSTEM_MEASURES = ("spa", "system_acc", "spa_chance")
 _PERMUTATIONS = 1000
 
 
-def complete_groups(groups: np.ndarray, systems: Labels) -> np.ndarray | None:
-    """Row numbers as (groups that have every system, systems by name). None if nothing can be compared."""
-    present = sorted(np.unique(systems.codes), key=systems.names.__getitem__)
-    numbers, dense = np.unique(groups, return_inverse=True)
-    if len(present) < 2 or np.bincount(dense).max() < len(present):
-        return None
-    column = np.zeros(len(systems.names), np.int64)
-    column[present] = np.arange(len(present))
-    rows = np.full((len(numbers), len(present)), -1)
-    np.maximum.at(rows, (dense, column[systems.codes]), np.arange(len(dense)))  # a repeat keeps its last row
-    rows = rows[(rows >= 0).all(1)]
-    return rows if len(rows) else None
-
-
-def system_measures(rows: np.ndarray, human: np.ndarray, metrics: Sequence[np.ndarray]) -> list[dict[str, float]]:
-    """The `SYSTEM_MEASURES` of each metric. `rows` comes from `complete_groups`."""
+def system_measures(
+    groups: np.ndarray, systems: Labels | None, human: np.ndarray, metrics: Sequence[np.ndarray]
+) -> list[dict[str, float]]:
+    """The `SYSTEM_MEASURES` of each metric. They are NaN unless some group has all of two or more systems."""
+    rows = _complete_groups(groups, systems) if systems else None
+    if rows is None:
+        return [dict.fromkeys(SYSTEM_MEASURES, np.nan) for _ in metrics]
     by_humans, *by_metrics = _p_values(rows, [human, *metrics])
     # A constant metric has p = 1 for every pair of systems, and a random one has a uniform p.
     chance = max(by_humans.mean(), 1 - ((by_humans**2 + (1 - by_humans) ** 2) / 2).mean())
@@ -48,8 +39,18 @@ def system_measures(rows: np.ndarray, human: np.ndarray, metrics: Sequence[np.nd
     ]
 
 
-def soft_pairwise_accuracies(rows: np.ndarray, human: np.ndarray, metrics: Sequence[np.ndarray]) -> list[float]:
-    return [measures["spa"] for measures in system_measures(rows, human, metrics)]
+def _complete_groups(groups: np.ndarray, systems: Labels) -> np.ndarray | None:
+    """Row numbers as (groups that have every system, systems by name). None if nothing can be compared."""
+    present = sorted(np.unique(systems.codes), key=systems.names.__getitem__)
+    numbers, dense = np.unique(groups, return_inverse=True)
+    if len(present) < 2 or np.bincount(dense).max() < len(present):
+        return None
+    column = np.zeros(len(systems.names), np.int64)
+    column[present] = np.arange(len(present))
+    rows = np.full((len(numbers), len(present)), -1)
+    np.maximum.at(rows, (dense, column[systems.codes]), np.arange(len(dense)))  # a repeat keeps its last row
+    rows = rows[(rows >= 0).all(1)]
+    return rows if len(rows) else None
 
 
 def _p_values(rows: np.ndarray, judges: Sequence[np.ndarray]) -> np.ndarray:

@@ -8,8 +8,8 @@ import polars as pl
 from qe_ray.calibration.calibration import Calibration
 from qe_ray.calibration.variants import SCALE, Grid, bucket
 from qe_ray.evaluation.measures import AVERAGE, Evaluation, groups_of
-from qe_ray.evaluation.spa import complete_groups, soft_pairwise_accuracies
-from qe_ray.evaluation.tau import HumanRanks
+from qe_ray.evaluation.spa import system_measures
+from qe_ray.evaluation.tau import TAU_MEASURES, HumanRanks
 from qe_ray.formatting import percent
 from qe_ray.options import ReadOptions
 from qe_ray.report import charts
@@ -23,7 +23,6 @@ from qe_ray.tables.metrics import chosen_metrics
 
 _TITLE = "qe-ray report"
 _TABLED_KS = (0, 0.05, 0.1, 0.15, 0.2)
-_TAU_MEASURES = ("tau_b", "tau_b_all", "coverage")
 _ABLATED = {"raw": "no calibration", "round": "round, ε for each language", "shared": "round, one ε for all"}
 _EXPLANATIONS = {
     "tau_b": "A group is the rows of one doc_id. tau_b, the official measure, drops groups whose scores all tie.",
@@ -96,7 +95,7 @@ def _ablation(evaluation: Evaluation) -> Section | None:
     averages = {row["metric"]: row for row in evaluation.rows if (row["pair"], row["by"]) == (AVERAGE, None)}
     if not {"raw", "round", "floor"} <= averages.keys():
         return None
-    measures = [*_TAU_MEASURES, "spa"]
+    measures = [*TAU_MEASURES, "spa"]
     rows = [
         [_ABLATED.get(variant, variant), *(percent(average[measure]) for measure in measures)]
         for variant, average in averages.items()
@@ -117,15 +116,14 @@ def _widths(loaded: LoadedTable, calibration: Calibration | None) -> Section:
             sigma, chosen_epsilon = width.sigma, width.epsilon
         curve = HumanRanks(groups, human).sweep(scores, ks * sigma).means()
         curves.append(charts.width_curve(pair, ks * sigma, curve, chosen_epsilon))
-        complete = complete_groups(groups, loaded.systems.take(rows)) if loaded.has("tgt_system") else None
+        systems = loaded.systems.take(rows) if loaded.has("tgt_system") else None
         bucketed = [bucket(scores, k * sigma) for k in _TABLED_KS]
-        spas = [None] * len(bucketed) if complete is None else soft_pairwise_accuracies(complete, human, bucketed)
-        for k, spa in zip(_TABLED_KS, spas, strict=True):
-            measures = [curve[measure][ks.searchsorted(k)] for measure in _TAU_MEASURES]
-            table.append([pair, f"{k:.2f}", f"{k * sigma:.3f}", *map(percent, [*measures, spa])])
+        for k, of_systems in zip(_TABLED_KS, system_measures(groups, systems, human, bucketed), strict=True):
+            measures = [curve[measure][ks.searchsorted(k)] for measure in TAU_MEASURES]
+            table.append([pair, f"{k:.2f}", f"{k * sigma:.3f}", *map(percent, [*measures, of_systems["spa"]])])
     origin = "the training data" if calibration else "these rows"
     about = f"The measures of these rows after rounding to buckets of width ε = kσ, with the σ of {origin}."
-    return Section("τ_b and SPA across k", about, ["pair", "k", "ε", *_TAU_MEASURES, "spa"], table, curves)
+    return Section("τ_b and SPA across k", about, ["pair", "k", "ε", *TAU_MEASURES, "spa"], table, curves)
 
 
 def _spread(loaded: LoadedTable) -> Section:
