@@ -14,7 +14,8 @@ from qe_ray.errors import UserError
 from qe_ray.options import choose
 from qe_ray.tables.labels import Labels
 from qe_ray.tables.loaded import LoadedTable
-from qe_ray.tables.outputs import OutputFolder, write_text
+from qe_ray.tables.output_folder import OutputFolder
+from qe_ray.tables.outputs import write_text
 
 
 def planned_runs(primary: str, calibration: Calibration | None, loaded: LoadedTable | None = None) -> dict[str, str]:
@@ -41,5 +42,5 @@ def write_submission(folder: OutputFolder, scores: Mapping[str, np.ndarray], pai
         lines = pa.array(scores[run] + 0.0).cast(pa.string())
         parts = {pair: lines.filter(rows) for pair, rows in pairs.masks()} | {"all": lines}
         for part, part_lines in parts.items():
-            write_text(folder.location / f"{run}.{part}.txt", "\n".join(part_lines.to_pylist()) + "\n")
+            write_text(folder.file(f"{run}.{part}.txt"), "\n".join(part_lines.to_pylist()) + "\n")
     return names

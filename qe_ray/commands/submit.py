@@ -16,7 +16,8 @@ from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import MetricLike, Names
-from qe_ray.tables.outputs import OutputFolder, output_location
+from qe_ray.tables.output_folder import OutputFolder
+from qe_ray.tables.outputs import output_location
 
 
 def submit(

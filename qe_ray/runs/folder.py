@@ -10,7 +10,8 @@ from qe_ray.submission import file_names, planned_runs
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import Location, PathLike
-from qe_ray.tables.outputs import OutputFolder, output_location
+from qe_ray.tables.output_folder import OutputFolder
+from qe_ray.tables.outputs import output_location
 
 
 class RunFolder(JobFolder):
