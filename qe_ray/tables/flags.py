@@ -13,9 +13,17 @@ from qe_ray.options import choose
 from qe_ray.tables.columns import TEXT, as_text, is_text
 from qe_ray.tables.labels import text_labels
 from qe_ray.tables.metrics import Names, as_names
-from qe_ray.tables.text_flags import FAULTS, FLAGS, LANGUAGE_OPENING, first_letter, needs_language_check, text_flags
+from qe_ray.tables.text_flags import (
+    FAULTS,
+    FLAGS,
+    LANGUAGE_OPENING,
+    blanks,
+    first_letter,
+    needs_language_check,
+    text_flags,
+)
 
-FLAG_COLUMNS = ("src_text", "tgt_text", "tgt_lang", "flags")  # what `table_flags` reads, where a table has them
+FLAG_COLUMNS = ("src_text", "tgt_text", "ref_text", "tgt_lang", "flags")  # what `table_flags` reads
 DECIDING_FLAGS = (*FAULTS, "truncated")  # `unscored` belongs to one metric, and shows in its values
 
 _NAME_IN_WRITTEN_LIST = re.compile(r"""[^\[\]"',\s]+""")  # as JSON, Python or NumPy write a list
@@ -60,8 +68,11 @@ def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.nda
     masks = stored or {flag: np.zeros(len(batch), bool) for flag in DECIDING_FLAGS}
     if "tgt_text" not in names or (trust_stored and stored and not batch["flags"].null_count):
         return masks
+    # The texts may have been edited, so a stored flag stands only where the table lacks what would decide it.
     if "src_text" in names:
-        masks["copy"] = np.zeros(len(batch), bool)  # qe-ray 0.1 also stored it where there is nothing to translate
+        masks["copy"] = np.zeros(len(batch), bool)
+        masks["empty"][masks["empty"]] = blanks(_texts(batch, "ref_text", "0").filter(masks["empty"]).to_pylist())
+    masks["wrong_language"] &= np.asarray(pc.equal(_texts(batch, "tgt_lang"), ""))
     return masks | {flag: masks[flag] | rows for flag, rows in batch_flags(batch).items()}
 
 

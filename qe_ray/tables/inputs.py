@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from qe_ray.tables.columns import Wanted
 from qe_ray.tables.folders import partition_values, path_below, table_files
 from qe_ray.tables.locations import Location, PathLike, Paths
 from qe_ray.tables.numbers import ExactIntegers
+from qe_ray.tables.parquet import has_sealed_flags
 from qe_ray.tables.pooling import pooled_signatures
 from qe_ray.tables.readers.formats import read_file
 from qe_ray.tables.readers.memory import IN_MEMORY, read_memory
@@ -69,8 +70,6 @@ class Input:
         self.rows = 0
         self.shapes: list[Shape] = []  # one for each name that `each_file` gives
         self.column_names: list[str] = []  # as the files spell them
-        # Whether the stored flags hold for all rows read so far. These options may give other texts or languages.
-        self.has_current_flags = not (options.tgt_lang or options.columns)
         self._parts = parts
         self._files_by_label = {str(file): file for file in self.files}
         self._bad_lines = BadLines(skip_bad_lines)
@@ -184,6 +183,13 @@ class Input:
         """The signature of each column of scores that is signed in all the files read so far."""
         return pooled_signatures(self._signed, self.name)
 
+    @cached_property
+    def has_current_flags(self) -> bool:
+        """Whether the stored flags are known to hold for the texts and languages that are read."""
+        if self.options.tgt_lang or self.options.columns or not self.files:
+            return False
+        return all(map(has_sealed_flags, self.files))
+
     def _origin_of(self, row: int) -> tuple[int, Origin]:
         """The first row of the batch that holds `row`, and where that batch came from."""
         return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1]
@@ -192,7 +198,6 @@ class Input:
         self.column_names = list(dict.fromkeys(self.column_names + [name.strip() for name in piece.column_names]))
         if (signatures := signatures_of(piece, renamer)) not in self._signed:
             self._signed.append(signatures)
-        self.has_current_flags &= piece.has_current_flags
 
     def _without_long_segments(self, batch: pa.Table, origin: Origin) -> tuple[pa.Table, Origin]:
         keep = np.ones(len(batch), bool)

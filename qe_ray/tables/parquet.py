@@ -17,14 +17,14 @@ from qe_ray.tables.locations import Location
 
 FORMAT = 2
 _KEY = b"qe_ray"
+_FLAGS_SEAL = b"qe_ray_current_flags"
 _FORMAT_1_DETAILS = ("mqm_score", "error_spans")
 
 
 def signed(schema: pa.Schema, signatures: Signatures, current_flags: bool = False) -> pa.Schema:
     """Notes in the metadata which model gave each column of scores that the schema has.
 
-    `current_flags` vouches that this version computed the flags from the table's present texts and languages,
-    which spares later commands that work.
+    `current_flags` says that this version computed the flags from the table's present texts and languages.
     """
     stored = {column: asdict(signature) for column, signature in signatures.items() if column in schema.names}
     metadata = {"format": FORMAT, "signatures": stored, "current_flags": current_flags}
@@ -47,10 +47,22 @@ def stored_signatures(schema: pa.Schema, file: str) -> Signatures:
         ) from error
 
 
-def has_current_flags(schema: pa.Schema) -> bool:
-    """Whether the file vouches for its flags. Call `stored_signatures` first, which refuses damaged metadata."""
-    metadata = schema.metadata or {}
-    return _KEY in metadata and json.loads(metadata[_KEY]).get("current_flags") is True
+def seal_flags(writer: pq.ParquetWriter) -> None:
+    """Lets later commands trust the flags of a schema that was `signed` with `current_flags`.
+
+    The seal goes into the file's footer alone, since the schema's metadata outlives an edit of the texts.
+    """
+    if json.loads((writer.schema.metadata or {}).get(_KEY, "{}")).get("current_flags"):
+        writer.add_key_value_metadata({_FLAGS_SEAL: b"true"})
+
+
+def has_sealed_flags(file: Location) -> bool:
+    """False for a file that another program wrote again, which loses the seal or copies it into the schema."""
+    if file.suffix != ".parquet" or file.is_pipe:
+        return False
+    with opened(file) as parquet:
+        in_footer, in_schema = parquet.metadata.metadata or {}, parquet.schema_arrow.metadata or {}
+    return _FLAGS_SEAL in in_footer and _FLAGS_SEAL not in in_schema
 
 
 def _format_1_signatures(stored: dict[str, Any], schema: pa.Schema) -> dict[str, Any]:

@@ -14,7 +14,9 @@ from qe_ray import UserError
 from qe_ray.decisions.cutoffs import Cutoffs
 from qe_ray.signature import Signature
 from qe_ray.tables.columns import with_columns
+from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import signed, stored_signatures
+from qe_ray.tables.writers import write_table
 
 SOURCE = "Our train was late again."
 ROWS = pa.Table.from_pylist(
@@ -44,7 +46,7 @@ def ids(table):
 def save(table, path, **signature):
     path.parent.mkdir(parents=True, exist_ok=True)
     signatures = {"qe_score": Signature("model", "0" * 32, "fast", "fp32", False, **signature)}
-    pq.write_table(table.replace_schema_metadata(signed(table.schema, signatures, True).metadata), path)
+    write_table(Location.of(path), signed(table.schema, signatures, True), [table])
     return path
 
 
@@ -83,7 +85,28 @@ def test_a_target_language_given_after_scoring_is_checked(tmp_path):
 
 def test_current_flags_are_trusted_and_stay_so(tmp_path):
     scores = save(with_columns(ROWS, {"flags": [[]] * len(ROWS)}).take([0, 3]), tmp_path / "scores.parquet")
-    assert ids(qe_ray.filter(qe_ray.filter(scores, top=1), top=1)) == ["sound", "wrong_language"]
+    qe_ray.filter(scores, kept := tmp_path / "kept.parquet", top=1)
+    assert ids(qe_ray.filter(kept, top=1)) == ["sound", "wrong_language"]
+
+
+@pytest.mark.parametrize("read", [pq.read_table, lambda file: pq.ParquetFile(file).read()])
+def test_flags_follow_texts_that_were_edited(tmp_path, read):
+    table = read(save(ROWS[:4], tmp_path / "scores.parquet"))
+    # Each row gets the translation of the row before it, so that the sound one passes to the row `empty`.
+    edited = table.set_column(2, "tgt_text", table["tgt_text"].take([3, 0, 1, 2]))
+    assert edited.schema.metadata == table.schema.metadata
+    pq.write_table(edited, file := tmp_path / "edited.parquet")
+    assert ids(qe_ray.filter(file, top=1)) == ids(qe_ray.filter(edited, top=1)) == ["empty"]
+
+
+def test_flags_follow_a_corrected_language(tmp_path):
+    table = pq.read_table(save(ROWS.take([0, 3]), tmp_path / "scores.parquet"))
+    assert ids(qe_ray.filter(table.set_column(3, "tgt_lang", [["es", "es"]]), top=1)) == ["wrong_language"]
+
+
+def test_a_blank_reference_counts_only_if_the_model_read_it():
+    columns = {"ref_text": [" ", " ", "Der Zug."], "flags": [["empty"], [], ["empty"]], "id": [0, 1, 2]}
+    assert ids(qe_ray.filter(with_columns(ROWS.take([0, 0, 0]), columns), top=1)) == [1, 2]
 
 
 def test_flags_from_before_the_language_check_are_completed(tmp_path):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import is_audio
-from qe_ray.tables.parquet import has_current_flags, stored_signatures
+from qe_ray.tables.parquet import stored_signatures
 from qe_ray.tables.readers.pieces import Origin, Piece
 from qe_ray.tables.readers.reading import Reading
 
@@ -28,9 +28,7 @@ def arrow_pieces(file: str, schema: pa.Schema, tables: Iterable[pa.Table], readi
     """`schema` is that of the whole file. The tables have a piece's size, and at least the selected columns."""
     names, signatures = column_names(file, schema, reading), stored_signatures(schema, file)
     selected = reading.select(file, names)
-    no_rows = Piece(
-        pa.table({}), names, Origin(file, "row", ()), signatures=signatures, has_current_flags=has_current_flags(schema)
-    )
+    no_rows = Piece(pa.table({}), names, Origin(file, "row", ()), signatures=signatures)
     start = 1
     for table in tables:
         origin = Origin(file, "row", range(start, start + len(table)))

@@ -43,7 +43,6 @@ class Piece:
     may_lack_header: bool = False
     choices: Mapping[str, list[str]] = field(default_factory=dict)  # such as the references that could be ref_text
     signatures: Signatures = field(default_factory=dict)  # by the file's own column names
-    has_current_flags: bool = False  # as the file's metadata says
 
     def __len__(self) -> int:
         return len(self.origin.numbers)

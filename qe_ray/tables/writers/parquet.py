@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qe_ray.tables.locations import Location
+from qe_ray.tables.parquet import seal_flags
 
 
 def write_parquet(file: IO[bytes], target: Location, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
@@ -16,3 +17,4 @@ def write_parquet(file: IO[bytes], target: Location, schema: pa.Schema, batches:
         for batch in batches:
             if len(batch):
                 writer.write_table(batch)
+        seal_flags(writer)
