@@ -72,7 +72,7 @@ def postedit(
     corrections = {}
     if len(rows):
         with held_folder(target and _answers_folder(target), "postedit", table_input, [editor]) as folder:
-            answers = request_corrections(editor, requests, folder.parts, lambda index: loaded.where(rows[index]))
+            answers = request_corrections(editor, requests, folder, lambda index: loaded.where(rows[index]))
         corrections = {int(row): text for row, text in zip(rows, answers, strict=True) if text is not None}
 
     edited = candidates.with_corrections(corrections)

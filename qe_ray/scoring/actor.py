@@ -10,6 +10,7 @@ from qe_ray.models.registry import ModelLike
 from qe_ray.models.scorer import Scorer
 from qe_ray.options import COMETKIWI_22, ModelOptions, ReadOptions
 from qe_ray.scoring.columns import added_columns, refuse_overwriting_columns
+from qe_ray.scoring.parts import result_schema
 from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.task import wanted_by
 from qe_ray.scoring.units import prediction_table
@@ -51,8 +52,8 @@ class ScoringActor:
         if AUDIO in fields:
             values[AUDIO] = Clips(table_input).contents(rows)
         prediction = self.scorer.predict_rows(values)
-        results = prediction_table(self.model, prediction, pa.nulls(len(rows))).drop_columns("key")
-        added = added_columns(rows, {self.name: results}, "ref_text" in fields)
+        results = prediction_table(self.model, prediction, [None] * len(rows), result_schema(self.model))
+        added = added_columns(rows, {self.name: results.drop_columns("key")}, "ref_text" in fields)
         if isinstance(batch, pa.Table):
             return with_columns(batch, added)
         values = {name: column.to_numpy(zero_copy_only=False) for name, column in added.items()}

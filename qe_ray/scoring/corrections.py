@@ -11,50 +11,39 @@ import pyarrow as pa
 from qe_ray.console import progress, say
 from qe_ray.formatting import counted
 from qe_ray.models.protocol import Model
+from qe_ray.scoring.folder import JobFolder
 from qe_ray.scoring.journal import Journal
 from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
 from qe_ray.scoring.parts import Parts
 from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.threads import score_on_threads
-from qe_ray.scoring.units import UnitScorer
 from qe_ray.tables.columns import Where
-from qe_ray.tables.locations import Location
 
 _NAMED_ROWS = 5
 
 
-def request_corrections(editor: Model, requests: pa.Table, folder: Location, where: Where) -> list[str | None]:
+def request_corrections(editor: Model, requests: pa.Table, folder: JobFolder, where: Where) -> list[str | None]:
     """A correction for each request, or None if no answer is usable. What `folder` has an answer to is not sent."""
-    requests, parts = model_input(requests, editor.fields), Parts(folder, editor)
+    requests, parts = model_input(requests, editor.fields), Parts(folder.parts, editor)
     Journal(parts).recover()
     corrections = {key: text for part in parts.read() for key, text in _by_key(part).items()}
     requests = requests.append_column("key", keys_to_arrow(np.frombuffer(pair_keys(requests), KEY)))
     keys = requests["key"].to_pylist()
     if reused := sum(key in corrections for key in keys):
-        say(f"{parts.folder} already has the answers for {counted(reused, 'row')}")
+        say(f"{folder.location} already has the answers for {counted(reused, 'row')}")
     if pending := {key: index for index, key in enumerate(keys) if key not in corrections}:
-        failures = _send(editor, requests.take(list(pending.values())), parts, corrections)
-        _say_failures({pending[key]: why for key, why in failures.items()}, where)
+        outcomes = score_on_threads(editor, [requests.take(list(pending.values()))], len(pending), parts)
+        failures = {}
+        try:
+            with closing(outcomes), progress(len(pending), "requests", "Correcting") as advance:
+                for outcome in outcomes:
+                    corrections |= _by_key(outcome.scored)
+                    failures |= {pending[key]: why for key, why in outcome.failed.items()}
+                    advance(outcome.pairs + len(outcome.failed))
+        finally:
+            folder.has_finished_work = reused > 0 or parts.has_saved
+        _say_failures(failures, where)
     return [corrections.get(key) for key in keys]
-
-
-def _send(editor: Model, requests: pa.Table, parts: Parts, corrections: dict[bytes, str]) -> dict[bytes, str]:
-    """Adds to `corrections`, and returns why each other request has none."""
-    say(f"Sending {counted(len(requests), 'request')} to {editor.name}, {editor.concurrency} at a time")
-    outcomes = score_on_threads(UnitScorer(editor, "driver"), [requests], parts)
-    failures, tokens = {}, 0
-    try:
-        with closing(outcomes), progress(len(requests), "requests", "Correcting") as advance:
-            for outcome in outcomes:
-                if len(outcome.scored):
-                    parts.save(outcome.scored)
-                corrections.update(_by_key(outcome.scored))
-                failures.update(outcome.failed)
-                tokens += outcome.tokens
-                advance(outcome.pairs + len(outcome.failed))
-    finally:
-        say(f"{editor.name} used {counted(tokens, 'token')}")
-    return failures
 
 
 def _by_key(results: pa.Table) -> dict[bytes, str]:

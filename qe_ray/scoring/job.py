@@ -93,13 +93,11 @@ class Job:
 
     def _in_driver(self, results: Results) -> Generator[Outcome]:
         model = results.model
+        units = self._units(results, local_pool(model, 1))
         if model.concurrency:
-            say(f"Sending {counted(results.pending_count, 'request')} to {model.name}, {model.concurrency} at a time")
-        else:
-            say(f"{self.wording.doing} with {model_label(model)} in this process")
-        scorer, units = UnitScorer(model, "driver"), self._units(results, local_pool(model, 1))
-        if model.concurrency:
-            return score_on_threads(scorer, units, results.parts)
+            return score_on_threads(model, units, results.pending_count, results.parts)
+        say(f"{self.wording.doing} with {model_label(model)} in this process")
+        scorer = UnitScorer(model, "driver")
         return (scorer.score(unit) for unit in units)
 
     def _on_ray(self, results: Results) -> Generator[Outcome]:
@@ -145,9 +143,7 @@ class Job:
                     advance(new + len(outcome.failed))
         finally:
             results.save()
-            self.folder.has_finished_work |= results.count > 0
-            if results.model.concurrency:
-                say(f"{results.model.name} used {counted(self.summary.tokens(metric), 'token')}")
+            self.folder.has_finished_work |= results.parts.has_saved
 
 
 def model_label(model: Model) -> str:

@@ -41,25 +41,26 @@ class Parts:
 
     def __init__(self, parent: Location, model: Model, run: str | None = None) -> None:
         """The parts saved under the name of a `run` are left out by a reader that is given the same name."""
-        self._run = run
+        self._run, self.has_saved = run, False
         self.folder, self._signature = parent / model.signature.key, model.signature
         self.schema = signed(result_schema(model), {"qe_score": self._signature})
 
     def save(self, table: pa.Table) -> None:
+        if not len(table):
+            return
         sink = pa.BufferOutputStream()
-        pq.write_table(table.replace_schema_metadata(self.schema.metadata), sink, use_dictionary=False)
+        pq.write_table(table.combine_chunks().replace_schema_metadata(self.schema.metadata), sink, use_dictionary=False)
         content = sink.getvalue()
         with atomic(self.folder / f"part-{self._run or 'job'}-{xxhash.xxh3_128_hexdigest(content)}.parquet") as file:
             file.write(content)
+        self.has_saved = True
 
     def read(self) -> Iterator[pa.Table]:
         for name in names_in(self.folder):
             if not name.startswith("part-") or name.startswith(f"part-{self._run}-"):
                 continue
             part = self.folder / name
-            with part.reading():
-                content = part.patiently(part.fs.cat_file, part.path)
-            if (table := self._verified(name, content)) is None:
+            if (table := self._verified(name, part.read_bytes())) is None:
                 say(f"{part} is damaged, so its pairs will be scored again")
             else:
                 yield table

@@ -64,7 +64,7 @@ class UnitActor:
             return batch
         try:
             outcome = self._score(unit)
-            if unit.parts and len(outcome.scored):
+            if unit.parts:
                 unit.parts.save(outcome.scored)
                 outcome = replace(outcome, scored=outcome.scored.schema.empty_table())
         except BrokenEngineError as error:

@@ -46,14 +46,14 @@ class Results:
 
     def add(self, table: pa.Table) -> int:
         """Returns how many of its pairs are new."""
-        self._unsaved.append(table)
-        is_paid_for = self.model.concurrency > 0
-        if is_paid_for or time.monotonic() - self._saved_at >= _SAVE_SECONDS:
+        if not self.model.concurrency:  # a server's answers were saved as they arrived
+            self._unsaved.append(table)
+        if time.monotonic() - self._saved_at >= _SAVE_SECONDS:
             self.save()
         return self._keep(table)
 
     def save(self) -> None:
-        unsaved, self._unsaved = [table for table in self._unsaved if len(table)], []
+        unsaved, self._unsaved = self._unsaved, []
         if unsaved:
             self.parts.save(pa.concat_tables(unsaved))
         self._saved_at = time.monotonic()

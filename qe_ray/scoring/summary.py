@@ -42,9 +42,6 @@ class JobSummary:
         work: dict[str, Any] = {"pairs": outcome.pairs, "tokens": outcome.tokens, "seconds": outcome.seconds}
         self.actors[outcome.actor, outcome.device, metric].update(work)
 
-    def tokens(self, metric: str) -> int:
-        return sum(work["tokens"] for (_, _, scored), work in self.actors.items() if scored == metric)
-
     def for_record(self) -> dict[str, Any]:
         counts = {name: getattr(self, name) for name in ("rows", "distinct_pairs", "reused_pairs", "scored_pairs")}
         actors = [

@@ -9,6 +9,9 @@ from dataclasses import replace
 import pyarrow as pa
 
 from qe_ray.concurrency import Workers
+from qe_ray.console import say
+from qe_ray.formatting import counted
+from qe_ray.models.protocol import Model
 from qe_ray.scoring.journal import Journal
 from qe_ray.scoring.parts import Parts
 from qe_ray.scoring.units import Outcome, UnitScorer
@@ -16,48 +19,44 @@ from qe_ray.scoring.units import Outcome, UnitScorer
 _OUTCOME_SECONDS = 3  # each outcome becomes a part
 
 
-def score_on_threads(scorer: UnitScorer, units: Iterable[pa.Table], parts: Parts) -> Generator[Outcome]:
-    """The rows that finished in the last few seconds, as one outcome. The caller saves it before it asks for more.
+def score_on_threads(model: Model, units: Iterable[pa.Table], row_count: int, parts: Parts) -> Generator[Outcome]:
+    """The rows that finished in the last few seconds, as one outcome.
 
-    Every result costs money or time, so when the job ends early, those that the caller has not saved go to `parts`.
+    Every result costs money or time, so a thread saves each to `parts` before it sends its next request.
     """
-    journal = Journal(parts)
+    say(f"Sending {counted(row_count, 'request')} to {model.name}, {model.concurrency} at a time")
+    scorer, journal = UnitScorer(model, "driver"), Journal(parts)
 
     def score(row: pa.Table) -> Outcome:
         outcome = scorer.score(row)
-        journal.append(outcome.scored)
+        if outcome.pairs:
+            journal.append(outcome.scored)
         return outcome
 
     rows = (unit.slice(at, 1) for unit in units for at in range(len(unit)))
-    workers = Workers(score, rows, scorer.model.concurrency)
-    unsaved: list[Outcome] = []
-    has_ended, counted_until = False, time.perf_counter()
+    workers = Workers(score, rows, min(model.concurrency, row_count))
+    has_ended, tokens, counted_until = False, 0, time.perf_counter()
     try:
         with workers:
             while not has_ended:
                 has_ended = workers.wait(_OUTCOME_SECONDS)
-                if unsaved := workers.arrived():
+                journal.compact()
+                if arrived := workers.arrived():
                     started, counted_until = counted_until, time.perf_counter()
-                    yield _merged(unsaved, counted_until - started)
-                    unsaved = []
-    except (Exception, KeyboardInterrupt):
-        if unsaved := unsaved + workers.arrived():  # so that their tokens are counted
-            yield replace(_merged(unsaved, time.perf_counter() - counted_until), failed={})
-            unsaved = []
-        raise
+                    outcome = _merged(arrived, counted_until - started)
+                    tokens += outcome.tokens
+                    yield outcome
     finally:
-        results = _merged([scorer.outcome(), *unsaved, *workers.arrived()], 0).scored
-        if len(results):
-            parts.save(results)
-        journal.discard()
+        journal.compact()
+        tokens += sum(outcome.tokens for outcome in workers.arrived())
+        say(f"{model.name} used {counted(tokens, 'token')}")
 
 
 def _merged(outcomes: Sequence[Outcome], seconds: float) -> Outcome:
-    return Outcome(
-        pa.concat_tables(outcome.scored for outcome in outcomes).combine_chunks(),
-        {key: why for outcome in outcomes for key, why in outcome.failed.items()},
-        outcomes[0].actor,
-        outcomes[0].device,
+    return replace(
+        outcomes[0],
+        scored=pa.concat_tables(outcome.scored for outcome in outcomes).combine_chunks(),
+        failed={key: why for outcome in outcomes for key, why in outcome.failed.items()},
         pairs=sum(outcome.pairs for outcome in outcomes),
         tokens=sum(outcome.tokens for outcome in outcomes),
         seconds=seconds,

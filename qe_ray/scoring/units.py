@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,13 +45,14 @@ class UnitScorer:
         self.model, self.engine, self.schema = model, model.load(), result_schema(model)
         self.name = f"{name} on {socket.gethostname()}"
         self.device = device_name(model.device)
+        self._no_results = self.schema.empty_table()
         self._good_row: Rows | None = None
         if _PLAIN_ROW.keys() >= set(model.fields):
             self._good_row = {name: [_PLAIN_ROW[name]] for name in model.fields}
         self._counted_until = time.perf_counter()
 
     def outcome(self) -> Outcome:
-        return Outcome(self.schema.empty_table(), actor=self.name, device=self.device)
+        return Outcome(self._no_results, actor=self.name, device=self.device)
 
     def score(self, unit: pa.Table, outcome: Outcome | None = None) -> Outcome:
         """Adds to `outcome`. A unit that raises is halved until the rows at fault are found."""
@@ -58,8 +60,10 @@ class UnitScorer:
         waiting = [unit]
         while waiting:
             rows = waiting.pop()
+            values = rows.to_pydict()
+            keys = values.pop("key")
             try:
-                prediction = self.engine.predict(rows.drop_columns("key").to_pydict())
+                prediction = self.engine.predict(values)
             except UserError:
                 raise
             except Exception as error:
@@ -67,13 +71,13 @@ class UnitScorer:
                 if len(rows) > 1:
                     waiting += [rows.slice(len(rows) // 2), rows.slice(0, len(rows) // 2)]
                 elif len(outcome.failed) < _FAILURES_IN_UNIT:
-                    outcome.failed[rows["key"][0].as_py()] = f"the model raised {_first_line_of(error)}"
+                    outcome.failed[keys[0]] = f"the model raised {_first_line_of(error)}"
                 else:
                     raise UserError(
                         f"The model fails on row after row, in {self.name}: {_first_line_of(error)}"
                     ) from error
             else:
-                self._record(rows, prediction, outcome)
+                self._record(values, keys, prediction, outcome)
         now = time.perf_counter()
         outcome.seconds += now - self._counted_until  # the wait for this unit too
         self._counted_until = now
@@ -94,22 +98,22 @@ class UnitScorer:
             f"{problem}. The fault lies in the model or the device, not in your rows."
         )
 
-    def _record(self, rows: pa.Table, prediction: Prediction, outcome: Outcome) -> None:
-        scored = prediction_table(self.model, prediction, rows["key"])
+    def _record(self, values: Rows, keys: list[bytes], prediction: Prediction, outcome: Outcome) -> None:
+        scored = prediction_table(self.model, prediction, keys, self.schema)
         finite = np.isfinite(prediction.scores)
         if finite.any():
-            self._good_row = rows.drop_columns("key").slice(finite.argmax(), 1).to_pydict()
+            self._good_row = {name: [column[int(finite.argmax())]] for name, column in values.items()}
         if not finite.all():
             self.check_engine()
-        for row in np.flatnonzero(~finite).tolist():
-            outcome.failed[rows["key"][row].as_py()] = prediction.failures.get(row, _NOT_FINITE)
-        outcome.scored = pa.concat_tables([outcome.scored, scored.filter(finite)])
-        outcome.pairs += int(finite.sum())
+            scored = scored.filter(finite)
+            for row in np.flatnonzero(~finite).tolist():
+                outcome.failed[keys[row]] = prediction.failures.get(row, _NOT_FINITE)
+        outcome.scored = pa.concat_tables([outcome.scored, scored]) if outcome.pairs else scored
+        outcome.pairs += len(scored)
         outcome.tokens += prediction.tokens
 
 
-def prediction_table(model: Model, prediction: Prediction, keys: pa.Array) -> pa.Table:
-    schema = result_schema(model)
+def prediction_table(model: Model, prediction: Prediction, keys: Sequence[bytes | None], schema: pa.Schema) -> pa.Table:
     try:
         columns = {"key": keys, "qe_score": prediction.scores, "truncated": prediction.truncated, **prediction.extras}
         return pa.table(columns, schema=schema)

@@ -172,6 +172,11 @@ class Location:
                 with self.patiently(self.fs.open, self.path, "rb", cache_type="none") as remote:
                     yield PatientFile(remote, self.patiently)  # type: ignore[misc]
 
+    def read_bytes(self) -> bytes:
+        """A small file's bytes, as they are stored."""
+        with self.reading():
+            return bytes(self.patiently(self.fs.cat_file, self.path))
+
     @cached_property
     def _copy_of_pipe(self) -> IO[bytes]:
         """On disk, so that it can be read twice, and without a name, so that a killed command leaves nothing."""

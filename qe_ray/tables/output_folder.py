@@ -12,7 +12,14 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.tables.folders import LEDGER
 from qe_ray.tables.locations import Location
-from qe_ray.tables.outputs import TrackedFile, refuse_overwriting, remove_unfinished, touch, write_json, writing
+from qe_ray.tables.outputs import (
+    TrackedFile,
+    refuse_overwriting,
+    remove_unfinished,
+    write_in_place,
+    write_json,
+    writing,
+)
 
 _LOCK, _RECEIPTS = ".qe-ray-lock", ".qe-ray-receipts"
 _FORMAT_MARK = ".format-1"  # among the receipts; a folder without it was written by qe-ray 0.1, which kept none
@@ -69,8 +76,8 @@ class OutputFolder:
         self.check(names)
         for file in map(self.file, self._written_without_receipts()):
             if file.exists() and not file.is_folder():
-                touch(file.receipt_for(file))
-        touch(self._receipts / _FORMAT_MARK)
+                write_in_place(file.receipt_for(file))
+        write_in_place(self._receipts / _FORMAT_MARK)
         ledger, still_needed = self._read_ledger(), []
         for name in ledger.get(self.command, []):
             earlier = self.file(name)
@@ -91,8 +98,7 @@ class OutputFolder:
     def _read_ledger(self) -> dict[str, list[str]]:
         if not self.ledger.exists():
             return {}
-        with self.ledger.open() as file:
-            content = file.read()
+        content = self.ledger.read_bytes()
         try:
             return {command: list(map(os.fspath, names)) for command, names in json.loads(content).items()}
         except (ValueError, TypeError, AttributeError, RecursionError) as error:

@@ -119,7 +119,7 @@ def atomic(target: Location) -> Iterator[IO[bytes]]:
                 if isinstance(target, TrackedFile):
                     target.fs.invalidate_cache()
                     target.refuse_foreign()  # one may have come while the job ran
-                    touch(target.receipt_for(Location.of(draft)))
+                    write_in_place(target.receipt_for(Location.of(draft)))
                 if target.is_local:
                     file.close()
                     draft.replace(target.path)
@@ -134,11 +134,14 @@ def _is_same_file(path: Path, opened: os.stat_result) -> bool:
     return path.exists() and os.path.samestat(path.stat(), opened)
 
 
-def touch(target: Location) -> None:
+def write_in_place(target: Location, content: bytes = b"") -> None:
+    """Quicker than `atomic`, for a file that is empty or whose name shows whether it is whole."""
     with writing(target):
         if target.is_local:
-            Path(target.path).parent.mkdir(parents=True, exist_ok=True)
-        target.patiently(target.fs.pipe_file, target.path, b"")
+            (path := Path(target.path)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        else:
+            target.patiently(target.fs.pipe_file, target.path, content)
 
 
 def write_text(target: Location, text: str) -> None:

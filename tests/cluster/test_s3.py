@@ -11,10 +11,12 @@ import threading
 
 import fsspec
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
+from benchmarks.mock_llm import MockServer, completion, failure
 from qe_ray import UserError
 from qe_ray.tables import remote
 from qe_ray.tables.columns import with_columns
@@ -73,6 +75,29 @@ def test_missing_bucket_is_named(s3, model, rated):
         qe_ray.evaluate("s3://absent/a.csv")
     with pytest.raises(UserError, match="Cannot write s3://absent/out"):
         qe_ray.score(rated.drop_columns("qe_score"), "s3://absent/out", model=model)
+
+
+def test_a_killed_judge_does_not_pay_again_for_any_answer_that_has_arrived(s3, tmp_path):
+    def answer(request):
+        return completion({"score": int(request.translation)})
+
+    def answer_twenty(request):
+        return answer(request) if int(request.translation) < 20 else failure(429, retry_after="600")
+
+    pq.write_table(pa.table({"src": ["Number"] * 30, "mt": list(map(str, range(30)))}), table := tmp_path / "a.parquet")
+    with MockServer(answer_twenty) as server:
+        options = ["--model", "da:m", "--llm-url", server.url, "--llm-concurrency", "4", "-o", "s3://bucket/judged"]
+        with subprocess.Popen([sys.executable, "-m", "qe_ray", "score", table, *options]) as job:
+            try:
+                wait_for(lambda: len(server.requests) == 24)  # every thread is done with the answers before these
+            finally:
+                job.kill()
+        server.respond, server.requests = answer, []
+        scored = qe_ray.score(table, "s3://bucket/judged", model="da:m", llm_url=server.url)
+    assert sorted(int(request.translation) for request in server.requests) == list(range(20, 30))
+    assert scored["qe_score"].to_pylist() == list(range(30))
+    s3.invalidate_cache()
+    assert not s3.glob("bucket/judged/parts/*/journal-*")
 
 
 class Gateway(http.server.BaseHTTPRequestHandler):

@@ -12,7 +12,7 @@ from qe_ray.models.protocol import fingerprint
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location
 from qe_ray.tables.output_folder import OutputFolder
-from qe_ray.tables.outputs import TrackedFile, names_in, touch
+from qe_ray.tables.outputs import TrackedFile, names_in, write_in_place
 
 SCORES, _FINISHED = "scores", ".qe-ray-finished"
 _BUNDLE_BYTES, _BUNDLE_FILES = 16 << 20, 128
@@ -35,7 +35,7 @@ class CorpusFile:
 
     def mark_finished(self) -> None:
         self.output.fs.invalidate_cache()
-        touch(self.markers / self.marker())
+        write_in_place(self.markers / self.marker())
 
 
 def corpus_files(corpus: Input, folder: OutputFolder, settings: str, from_common_folder: bool) -> list[CorpusFile]:

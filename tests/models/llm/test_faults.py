@@ -203,8 +203,8 @@ def test_no_answer_that_has_arrived_is_paid_for_again(serve, cli, tmp_path, comm
             assert job.wait(60) == (130 if ending == signal.SIGINT else -ending)
         finally:
             job.kill()
-    for journal in tmp_path.rglob("journal-1"):
-        journal.write_bytes(journal.read_bytes() + journal.read_bytes()[:60])  # as if killed in the middle of a line
+    (parts,) = tmp_path.rglob("parts/*")
+    (parts / f"journal-1-{'0' * 32}").write_bytes(b"\xff" * 9)  # as if killed in the middle of a write
 
     server.respond, server.requests = answer, []
     assert cli(*arguments)[0] == 0
@@ -214,7 +214,7 @@ def test_no_answer_that_has_arrived_is_paid_for_again(serve, cli, tmp_path, comm
         assert result["qe_score"].to_pylist() == list(range(30))
     else:
         assert result["tgt_text"].to_pylist()[1::2] == [f"Nr. {number}" for number in range(30)]
-    assert not list(tmp_path.rglob("journal-1"))
+    assert not list(tmp_path.rglob("journal-*"))
 
 
 def _heed_interrupts():
