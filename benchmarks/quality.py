@@ -22,7 +22,7 @@ import qe_ray
 from benchmarks import reporting
 from benchmarks.timing import process, seconds
 from qe_ray.tables.columns import with_columns
-from qe_ray.tables.labels import text_codes
+from qe_ray.tables.labels import numbered
 
 METRIC = "cometkiwi"
 FOLDS, FEW_SYSTEMS, DRAWS, MANY_CANDIDATES = 5, 4, 8, 1000
@@ -52,7 +52,7 @@ def with_every_metric(table: pa.Table) -> dict[str, float]:
 
 def held_out_measures(table: pa.Table) -> dict[str, float]:
     """Each fold of sources is submitted as a table of its own, with a calibration of the other folds."""
-    documents = text_codes(table["doc_id"])
+    documents = numbered(table["doc_id"])
     folds = (np.random.default_rng(0).permutation(documents.max() + 1) % FOLDS)[documents]
     scores = {variant: np.empty(len(table)) for variant in ("raw", "partition", "combined", "combined-partition")}
     for fold in range(FOLDS):
@@ -81,7 +81,7 @@ def transfer(table: pa.Table, tables: Mapping[str, pa.Table]) -> dict[str, float
         by_variant = {row["metric"]: 100 * row["tau_b_all"] for row in evaluation}
         return [by_variant["partition"], by_variant["combined-partition"]]
 
-    systems = text_codes(table["tgt_system"])
+    systems = numbered(table["tgt_system"])
     draws = [np.random.default_rng(seed).permutation(systems.max() + 1)[:FEW_SYSTEMS] for seed in range(DRAWS)]
     with_few = np.mean([measured(table.filter(np.isin(systems, drawn))) for drawn in draws], axis=0).tolist()
     names = ["partition", "combined-partition", f"partition of {FEW_SYSTEMS}", f"combined-partition of {FEW_SYSTEMS}"]
@@ -95,7 +95,7 @@ def timings(table: pa.Table, rows: int, candidates: int | None) -> dict[str, flo
     if candidates:
         large = with_columns(large.drop_columns("src_text"), {"doc_id": np.arange(rows) // candidates})
     else:
-        large = with_columns(large, {"doc_id": copies * len(table) + text_codes(large["doc_id"])})
+        large = with_columns(large, {"doc_id": copies * len(table) + numbered(large["doc_id"])})
     with tempfile.TemporaryDirectory() as folder:
         file, calibration = Path(folder, "rows.parquet"), Path(folder, "calibration.json")
         pq.write_table(large, file)
@@ -110,7 +110,7 @@ def timings(table: pa.Table, rows: int, candidates: int | None) -> dict[str, flo
 
 def interval_quality(table: pa.Table, splits: int = 8) -> dict[str, float]:
     """90% intervals on the held-out half of the sources, beside the central 90% of the training labels."""
-    table, documents = table.drop_columns("tgt_text"), text_codes(table["doc_id"])
+    table, documents = table.drop_columns("tgt_text"), numbered(table["doc_id"])
     results = []
     for seed in range(splits):
         in_train = (np.random.default_rng(seed).permutation(documents.max() + 1) % 2 == 0)[documents]

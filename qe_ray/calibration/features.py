@@ -6,12 +6,11 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
+import polars as pl
 
 from qe_ray.calibration.agreement import agreement
 from qe_ray.calibration.variants import SCALE
-from qe_ray.evaluation.groups import sort_within_groups
-from qe_ray.tables.labels import combined, text_codes
+from qe_ray.tables.labels import numbered, texts_of
 from qe_ray.tables.loaded import LoadedTable
 
 # Each kind of feature, with the columns that it reads.
@@ -58,7 +57,8 @@ def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
             features[Feature("system mean", position)] = _system_leads(quantiles, loaded)
     if "tgt_text" in columns:
         agreements = np.log(agreement(loaded.table["tgt_text"], sources) + _AGREEMENT_FLOOR)
-        characters = np.asarray(pc.fill_null(pc.utf8_length(pc.utf8_trim_whitespace(loaded.table["tgt_text"])), 0))
+        translations = texts_of(loaded.table["tgt_text"])
+        characters = translations.str.strip_chars().str.len_chars().to_numpy()
         lengths = _relative_lengths(characters, sources)
         features[Feature("agreement")] = agreements
         features[Feature("length")] = lengths
@@ -66,8 +66,7 @@ def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
         if "tgt_system" in columns:
             features[Feature("system agreement")] = _system_leads(agreements, loaded)
         # Equal translations of a source are equally good, whichever systems made them. Missing ones may differ.
-        texts = np.where(characters > 0, text_codes(loaded.table["tgt_text"]), len(loaded) + np.arange(len(loaded)))
-        wordings = combined(sources, texts)
+        wordings = numbered(sources, translations, np.where(characters > 0, -1, np.arange(len(loaded))))
         features = {feature: group_means(values, wordings) for feature, values in features.items()}
     return {feature: values - group_means(values, sources) for feature, values in features.items()}
 
@@ -79,27 +78,21 @@ def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _quantiles(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The share of the row's group that lies below it. Equal values count half."""
-    order, bounds = sort_within_groups(groups, values)
-    sizes, quantiles = np.diff(bounds), np.empty(len(order))
-    places = (np.arange(len(order)) - np.repeat(bounds[:-1], sizes) + 0.5) / np.repeat(sizes, sizes)
-    starts_a_tie = np.append(False, (np.diff(values[order]) != 0) | (np.diff(groups[order]) != 0))
-    quantiles[order] = group_means(places, np.cumsum(starts_a_tie))
-    return quantiles
+    quantile = (pl.col("value").rank() - 0.5) / pl.len()
+    return pl.DataFrame({"value": values, "group": groups}).select(quantile.over("group")).to_series().to_numpy()
 
 
 def _relative_lengths(characters: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The logarithm of the translation's length over the median length in its source."""
-    lengths = np.log1p(characters)
-    order, bounds = sort_within_groups(sources, lengths)
-    twice_the_middle = bounds[:-1] + bounds[1:] - 1
-    medians = (lengths[order[twice_the_middle // 2]] + lengths[order[(twice_the_middle + 1) // 2]]) / 2
-    return np.asarray(np.clip(lengths - medians[sources], -_MOST_LOG_LENGTH, _MOST_LOG_LENGTH))
+    rows, length = pl.DataFrame({"length": np.log1p(characters), "source": sources}), pl.col("length")
+    relative = (length - length.median().over("source")).clip(-_MOST_LOG_LENGTH, _MOST_LOG_LENGTH)
+    return rows.select(relative).to_series().to_numpy()
 
 
 def _system_leads(values: np.ndarray, loaded: LoadedTable) -> np.ndarray:
     """How far the row's system lies above the means of its sources, shrunk where it translated few of them."""
-    sources, systems = loaded.required_sources, combined(loaded.pairs.codes, loaded.systems.codes)
-    first_rows = np.unique(sources * (systems.max() + 1) + systems, return_index=True)[1]
-    translated = np.bincount(systems[first_rows])[systems]  # how many sources the row's system has
+    sources, systems = loaded.required_sources, numbered(loaded.pairs.codes, loaded.systems.codes)
+    rows = pl.DataFrame({"source": sources, "system": systems})
+    translated = rows.select(pl.col("source").n_unique().over("system")).to_series().to_numpy()
     leads = group_means(values - group_means(values, sources), systems)
     return np.asarray(leads * translated / (translated + _SOURCES_FOR_HALF_TRUST))

@@ -20,7 +20,7 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.evaluation.kernel import worth_compiling
 from qe_ray.evaluation.tau import GroupTaus, HumanRanks
-from qe_ray.tables.labels import combined
+from qe_ray.tables.labels import numbered
 from qe_ray.tables.languages import language
 from qe_ray.tables.loaded import LoadedTable
 
@@ -64,7 +64,7 @@ def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> li
 def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, columns: Collection[str]) -> Calibration:
     """`loaded` has only rows with a human score. `columns` are those that the combination may read."""
     codes = trainable_languages(loaded, languages or None)
-    documents = loaded.labels("doc_id").codes
+    documents = numbered(loaded.doc_ids)
     # By doc_id alone, so that a source lies in one fold in all of its language pairs.
     folds = (np.random.default_rng(0).permutation(documents.max() + 1) % _FOLDS)[documents]
     masks = {code: rows for code, rows in loaded.targets.masks() if code in codes}
@@ -123,7 +123,7 @@ class _Training:
         self.epsilons = [k * self.sigma for k in self.ks]
         self.systems = 1
         if loaded.has("tgt_system"):
-            self.systems = int(combined(loaded.pairs.codes[rows], loaded.systems.codes[rows]).max()) + 1
+            self.systems = int(numbered(loaded.pairs.codes[rows], loaded.systems.codes[rows]).max()) + 1
         self.compiled = worth_compiling(_STEPS_FOR_A_ROW * len(loaded))
         self.ranks = HumanRanks(loaded.groups[rows], loaded.human_merit[rows], self.compiled)
         self.row_folds = folds[rows]

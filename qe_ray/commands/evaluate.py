@@ -94,7 +94,7 @@ def evaluation_of(
     evaluation.notes[:0] = table_notes(loaded)
     for note in evaluation.notes:
         say(note)
-    if "human_spans" in map(fold, table_input.column_names):  # only then is Polars worth loading
+    if "human_spans" in map(fold, table_input.column_names):
         _add_word_measures(evaluation, table_input, [each.column for each in loaded.metrics if each.column], by)
     if page:
         from qe_ray.report.evaluation import write_report

@@ -9,10 +9,11 @@ from __future__ import annotations
 import re
 
 import numpy as np
+import polars as pl
 
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import fold
-from qe_ray.tables.labels import combined, text_codes
+from qe_ray.tables.labels import numbered
 from qe_ray.tables.loaded import LoadedTable
 
 _SEGMENT_ID = re.compile(r"(.*_)?(id|idx|index|no|num|number)|(seg|sent|sentence|segment|line)(id)?")
@@ -22,7 +23,7 @@ _FEWEST_REGULAR_SOURCES = 4
 def candidate_groups(loaded: LoadedTable) -> np.ndarray:
     """A number for each row's segment, counted in order of first appearance."""
     sources = loaded.required_sources
-    if not loaded.has("src_text") or _doc_id_names_segments(loaded):
+    if not loaded.has("src_text") or loaded.doc_ids_tell_apart(sources):
         return sources
     _refuse_unused_id(loaded, sources)
     if loaded.has("tgt_system"):
@@ -35,48 +36,33 @@ def candidate_groups(loaded: LoadedTable) -> np.ndarray:
     return sources
 
 
-def _doc_id_names_segments(loaded: LoadedTable) -> bool:
-    """False where there is none, or where a doc_id is a whole document, inside which a sentence may repeat."""
-    if not loaded.has("doc_id"):
-        return False
-    doc_ids = loaded.labels("doc_id", blank="")
-    return (
-        "" not in doc_ids.names and combined(loaded.pairs.codes, doc_ids.codes).max() == loaded.required_sources.max()
-    )
-
-
 def _refuse_unused_id(loaded: LoadedTable, sources: np.ndarray) -> None:
     """Refuses a table in which another column numbers the segments, and finds more of them than the texts do."""
-    context = [loaded.pairs.codes]
-    if loaded.has("doc_id"):
-        context.append(loaded.labels("doc_id", blank="").codes)
     for name in loaded.table.column_names:
         if name == "doc_id" or not _SEGMENT_ID.fullmatch(fold(name)):
             continue
-        segments = combined(*context, text_codes(loaded.table[name]))
-        has_one_text_each = combined(segments, sources).max() == segments.max()
-        if has_one_text_each and sources.max() < segments.max() < len(loaded) - 1:
-            segments_of_source = np.bincount(sources[np.unique(segments, return_index=True)[1]])
+        ids = numbered(loaded.pairs.codes, loaded.doc_ids, loaded.table[name])
+        segments = pl.DataFrame({"id": ids, "source": sources}).unique()
+        has_one_text_each = segments["id"].is_unique().all()
+        if has_one_text_each and segments["source"].n_unique() < len(segments) < len(loaded):
+            repeated = segments["source"].mode().sort()[0]
             raise UserError(
-                f"{_last_place(loaded, sources, int(segments_of_source.argmax()))} occurs under more than one {name}, "
-                f"and one pick for them all would shift the later lines. Pass --column doc_id={name}."
+                f"{_last_place(loaded, sources, repeated)} occurs under more than one {name}, and one pick for them "
+                f"all would shift the later lines. Pass --column doc_id={name}."
             )
 
 
 def _split_by_occurrence(sources: np.ndarray, systems: np.ndarray) -> np.ndarray:
     """Where systems give one translation a segment, each one's second row for a text is a second segment."""
-    cells = combined(sources, systems)
-    if np.median(np.bincount(cells)) != 1 or cells.max() == len(cells) - 1:
+    rows = pl.DataFrame({"source": sources, "system": systems})
+    repeats = rows.group_by("source", "system").len()["len"]
+    if repeats.median() != 1 or repeats.max() == 1:
         return sources
-
-    import polars as pl
-
-    rows = pl.DataFrame({"source": sources, "system": systems}).with_columns(
+    rows = rows.with_columns(
         occurrence=pl.int_range(pl.len()).over("source", "system"), repeats=pl.len().over("source", "system")
     )
     is_regular = (pl.col("repeats").n_unique() == 1) & (pl.col("system").n_unique() > 1)
-    occurrences = rows.select(pl.when(is_regular.over("source")).then("occurrence").otherwise(0)).to_series()
-    return combined(sources, occurrences.to_numpy())
+    return numbered(*rows.select("source", pl.when(is_regular.over("source")).then("occurrence").otherwise(0)))
 
 
 def _repeated_source(sources: np.ndarray) -> int | None:

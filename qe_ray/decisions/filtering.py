@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
+import polars as pl
 
 from qe_ray.decisions.cutoffs import Cutoffs
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import missing_column
-from qe_ray.tables.flags import DECIDING_FLAGS, barring_flags
-from qe_ray.tables.labels import combined, spelled_languages
+from qe_ray.tables.columns import LANGUAGES, missing_column
+from qe_ray.tables.flags import barring_flags
+from qe_ray.tables.labels import language_pairs
 from qe_ray.tables.languages import Language
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric
 from qe_ray.tables.spool import Spool
-
-_OUTCOMES = ("kept", *DECIDING_FLAGS, "unscored", "repeated", "low score")  # a row gets the first reason that fits
-_KEPT, _REPEATED, _LOW_SCORE = map(_OUTCOMES.index, ("kept", "repeated", "low score"))
 
 
 @dataclass(frozen=True)
@@ -66,95 +64,78 @@ class Sieve:
 
     def __init__(self, rule: Rule, least_merit: float, notes: Spool) -> None:
         self._rule, self._least_merit, self._notes = rule, least_merit, notes
-        self._pair_numbers: dict[tuple[Language | None, ...], int] = {}
-        self._hashes: list[np.ndarray] = []  # of the rows that no flag drops
-        self._counts = np.zeros(len(_OUTCOMES), np.int64)
+        self._pair_numbers: dict[str, int] = {}
+        self._pair_sizes: Counter[int] = Counter()
+        self._language_columns: list[str] | None = None  # of the first batch
+        self._hashes: list[pl.DataFrame] = []
         self.best_merit = -math.inf
+        self.counts: Counter[str] = Counter(kept=0)  # of each outcome; complete once `masks` has run out
 
     def note(self, batch: LoadedTable) -> None:
-        merits = batch.metric.merit
-        reasons = barring_flags(batch.flags, self._rule.allow) | {"unscored": np.isnan(merits)}
-        outcomes = np.select(list(reasons.values()), list(map(_OUTCOMES.index, reasons)), _KEPT).astype(np.int8)
-        pairs = self._pairs(batch) if self._rule.top or self._rule.unique else np.zeros(len(batch), np.int32)
-        self._notes.append(pa.table({"merit": merits, "pair": pairs, "outcome": outcomes}))
+        merits, is_sound = batch.metric.merit, np.ones(len(batch), bool)
+        for reason, rows in (barring_flags(batch.flags, self._rule.allow) | {"unscored": np.isnan(merits)}).items():
+            self.counts[reason] += int((is_sound & rows).sum())  # a row counts for the first reason that fits
+            is_sound &= ~rows
+        notes = pl.DataFrame({"merit": merits, "pair": self._pairs(batch), "sound": is_sound})
+        self._notes.append(notes.to_arrow())
+        self._pair_sizes.update(dict(notes["pair"].value_counts().rows()))
         self.best_merit = np.fmax.reduce(merits, initial=self.best_merit)
         if self._rule.unique:
-            self._hashes.append(_pair_hashes(batch, pairs)[outcomes == _KEPT])
+            self._hashes.append(_hashes(batch, notes["pair"]).filter(is_sound))
 
     def masks(self) -> Iterator[np.ndarray]:
         """The rows to keep, for each batch that was noted."""
-        is_first = _first_occurrences(self._hashes) if self._rule.unique else None
-        cutoffs = None if self._rule.top is None else self._cutoffs(self._rule.top, is_first)
-        for merits, pairs, outcomes in self._noted(is_first):
-            sound = np.flatnonzero(outcomes == _KEPT)
-            good = cutoffs.admit(merits[sound], pairs[sound]) if cutoffs else merits[sound] >= self._least_merit
-            outcomes[sound[~good]] = _LOW_SCORE
-            self._counts += np.bincount(outcomes, minlength=len(_OUTCOMES))
-            yield outcomes == _KEPT
+        is_first = None
+        if self._rule.unique:
+            is_first = pl.concat(self._hashes).to_struct().is_first_distinct().to_numpy()
+            self.counts["repeated"] = int((~is_first).sum())
+        cutoffs = None
+        if self._rule.top:
+            sizes = np.array([self._pair_sizes[pair] for pair in self._pair_numbers.values()])
+            quotas = np.floor(self._rule.top * sizes + 0.5)
+            cutoffs = Cutoffs(lambda: ((merits, pairs) for _, merits, pairs in self._candidates(is_first)), quotas)
+        for mask, merits, pairs in self._candidates(is_first):
+            is_good = cutoffs.admit(merits, pairs) if cutoffs else merits >= self._least_merit
+            self.counts.update({"kept": int(is_good.sum()), "low score": int((~is_good).sum())})
+            mask[np.flatnonzero(mask)] = is_good
+            yield mask
 
-    @property
-    def counts(self) -> Mapping[str, int]:
-        """How many rows `masks` kept, and how many it dropped for each reason that is in force."""
-        unused = self._rule.allow if self._rule.unique else self._rule.allow | {"repeated"}
-        return {name: int(count) for name, count in zip(_OUTCOMES, self._counts, strict=True) if name not in unused}
-
-    def _noted(self, is_first: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _candidates(self, is_first: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each batch, a mask of the rows that only their score can drop, and those rows' merits and pairs."""
         start = 0
         for notes in self._notes:
-            merits, pairs, outcomes = (column.to_numpy().copy() for column in notes.columns)
+            mask = np.array(notes["sound"])
             if is_first is not None:
-                sound = np.flatnonzero(outcomes == _KEPT)
-                outcomes[sound[~is_first[start : start + len(sound)]]] = _REPEATED
+                sound = np.flatnonzero(mask)
+                mask[sound] = is_first[start : start + len(sound)]
                 start += len(sound)
-            yield merits, pairs, outcomes
-
-    def _cutoffs(self, share: float, is_first: np.ndarray | None) -> Cutoffs:
-        def sound_rows() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for merits, pairs, outcomes in self._noted(is_first):
-                yield merits[outcomes == _KEPT], pairs[outcomes == _KEPT]
-
-        sizes = np.zeros(len(self._pair_numbers), np.int64)
-        for notes in self._notes:
-            sizes += np.bincount(notes["pair"], minlength=len(sizes))
-        return Cutoffs(sound_rows, np.floor(share * sizes + 0.5))
+            yield mask, notes["merit"].to_numpy()[mask], notes["pair"].to_numpy()[mask]
 
     def _pairs(self, batch: LoadedTable) -> np.ndarray:
         """A number for each row's language pair, which is the same in every batch and for every spelling."""
-        source_codes, sources = _varieties(batch, "src_lang")
-        target_codes, targets = _varieties(batch, "tgt_lang")
-        in_batch, numbers = combined(source_codes, target_codes), []
-        for row in np.unique(in_batch, return_index=True)[1]:
-            pair = (sources[source_codes[row]], targets[target_codes[row]])
-            first_pair = next(iter(self._pair_numbers), pair)
-            if [side is None for side in pair] != [side is None for side in first_pair]:
-                raise UserError(
-                    f"{batch.where(row)}: only some of the files have src_lang and tgt_lang, so the language pairs "
-                    "are unknown. Pass --src-lang and --tgt-lang for the rows without them."
-                )
-            numbers.append(self._pair_numbers.setdefault(pair, len(self._pair_numbers)))
-        return np.array(numbers, np.int32)[in_batch]
+        if not (self._rule.top or self._rule.unique):
+            return np.zeros(len(batch), np.int32)
+        columns = list(filter(batch.has, LANGUAGES))
+        if self._language_columns not in (None, columns):
+            raise UserError(
+                f"{batch.where(0)}: only some of the files have src_lang and tgt_lang, so the language pairs "
+                "are unknown. Pass --src-lang and --tgt-lang for the rows without them."
+            )
+        self._language_columns = columns
+        pairs = language_pairs(batch.table, batch.where, _full_names)
+        numbers = [self._pair_numbers.setdefault(pair, len(self._pair_numbers)) for pair in pairs.names]
+        return np.array(numbers, np.int32)[pairs.codes]
 
 
-def _varieties(batch: LoadedTable, column: str) -> tuple[np.ndarray, list[Language | None]]:
-    if not batch.has(column):
-        return np.zeros(len(batch), np.int32), [None]
-    spellings, languages = spelled_languages(batch.table[column], column, batch.where)
-    return spellings.codes, [language.variety for language in languages]
+def _full_names(languages: Collection[Language]) -> dict[Language, str]:
+    """Names that do not depend on which other varieties the batch holds."""
+    return {language: language.variety.tag for language in languages}
 
 
-def _pair_hashes(batch: LoadedTable, pairs: np.ndarray) -> np.ndarray:
+def _hashes(batch: LoadedTable, pairs: pl.Series) -> pl.DataFrame:
     """128 bits a row: with 64, a corpus of a billion rows might lose a row that is no repeat."""
-    import polars as pl
-
     for name in ("src_text", "tgt_text"):
         if not batch.has(name):
             raise missing_column(batch.input.name, name, batch.input.column_names)
-    rows = pl.DataFrame(batch.table.select(["src_text", "tgt_text"])).with_columns(pair=pairs)
-    return np.column_stack([rows.hash_rows(seed).to_numpy() for seed in (1, 2)])
-
-
-def _first_occurrences(hashes: list[np.ndarray]) -> np.ndarray:
-    import polars as pl
-
-    rows = pl.concat(pl.from_numpy(part, orient="row") for part in hashes)
-    return rows.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    rows = pl.DataFrame(batch.table.select(["src_text", "tgt_text"])).with_columns(pairs)
+    return pl.DataFrame({"high": rows.hash_rows(1), "low": rows.hash_rows(2)})

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import polars as pl
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
-from qe_ray.tables.flags import barring_flags
+from qe_ray.tables.flags import faulty_rows
 from qe_ray.tables.loaded import LoadedTable
-from qe_ray.tables.text_flags import FAULTS
 
 
 def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Collection[str]) -> np.ndarray:
@@ -23,62 +21,49 @@ def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Coll
     """
     if np.isnan(merit).all():
         raise UserError(f"No row of {loaded.input.name} has a score to pick by. Score it first.")
-    leaders = _best_rows(groups, np.zeros(len(loaded), bool), merit)
+    rows = pl.DataFrame({"group": groups, "merit": merit}).fill_nan(-np.inf).with_row_index("row")
+    picks = _best_rows(rows)
     # Flags take longer than all else, so a group's other rows are examined only if its leader is faulty.
-    has_faulty_leader = _faulty(loaded, np.isin(np.arange(len(loaded)), leaders), allow)[leaders]
-    picks = leaders
-    if has_faulty_leader.any():
-        faulty = _faulty(loaded, has_faulty_leader[groups], allow)
-        picks = _best_rows(groups, faulty, merit)
+    faulty_leaders = _faulty(loaded, picks, allow)
+    if len(faulty_leaders):
+        rivals = rows.filter(pl.col("group").is_in(groups[faulty_leaders]))
+        sound = _best_rows(rivals.filter(~pl.col("row").is_in(_faulty(loaded, rivals["row"].to_numpy(), allow))))
+        picks[groups[sound]] = sound
         faults = "empty, a copy or in the wrong language"
-        if passed_over := int((picks != leaders).sum()):
-            say(f"Passed over the best-scored candidate of {counted(passed_over, 'source')}, since it is {faults}")
-        if unsound := int(faulty[picks].sum()):
+        if len(sound):
+            say(f"Passed over the best-scored candidate of {counted(len(sound), 'source')}, since it is {faults}")
+        if unsound := len(faulty_leaders) - len(sound):
             say(f"For {counted(unsound, 'source')}, every candidate is {faults}; the best-scored one was kept")
     if unscored := int(np.isnan(merit[picks]).sum()):
         say(f"For {counted(unscored, 'source')}, no candidate without a flag has a score; the first one was kept")
-    for line in _against_best_system(loaded, groups, picks):
-        say(line)
+    if loaded.has_human_scores and loaded.has("tgt_system"):
+        _say_how_people_rated(loaded, groups, picks)
     return picks
 
 
-def _best_rows(groups: np.ndarray, faulty: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    order = np.lexsort((-merit, faulty, groups))  # a missing score sorts last
-    return order[np.unique(groups[order], return_index=True)[1]]
+def _best_rows(rows: pl.DataFrame) -> np.ndarray:
+    best = pl.col("row").get(pl.col("merit").arg_max())
+    return rows.group_by("group").agg(best).sort("group")["row"].to_numpy().astype(np.int64)
 
 
-def _faulty(loaded: LoadedTable, examined: np.ndarray, allow: Collection[str]) -> np.ndarray:
-    """A mask over all rows, which is false outside the `examined` ones."""
-    faulty = np.zeros(len(loaded), bool)
-    for flag, rows in barring_flags(loaded.only(examined).flags, allow).items():
-        if flag in FAULTS:
-            faulty[examined] |= rows
-    return faulty
+def _faulty(loaded: LoadedTable, rows: np.ndarray, allow: Collection[str]) -> np.ndarray:
+    """Those of the rows that are empty, a copy or in the wrong language."""
+    examined = np.isin(np.arange(len(loaded)), rows)
+    return np.flatnonzero(examined)[faulty_rows(loaded.only(examined).flags, allow)]
 
 
-def _against_best_system(loaded: LoadedTable, groups: np.ndarray, picks: np.ndarray) -> list[str]:
-    """How people rated the picks beside the best single system, on the sources where both have a human score."""
-    if not (loaded.has_human_scores and loaded.has("tgt_system")):
-        return []
-    picked = loaded.human[picks][groups]
+def _say_how_people_rated(loaded: LoadedTable, groups: np.ndarray, picks: np.ndarray) -> None:
+    """The picks beside the best single system of each language pair, on the sources where both have a human score."""
     labels = {"pair": loaded.pairs.codes, "system": loaded.systems.codes, "group": groups}
-    rows = pa.table(labels | {"human": loaded.human, "picked": picked}).filter(~np.isnan(loaded.human + picked))
-    # Arrow groups these, since importing Polars would add a third to the command's time.
-    by_source = rows.group_by(list(labels), use_threads=False).aggregate([("human", "mean"), ("picked", "mean")])
-    by_source = by_source.rename_columns({"human_mean": "human", "picked_mean": "picked"})
-    by_system = by_source.group_by(["pair", "system"], use_threads=False).aggregate(
-        [("human", "mean"), ("picked", "mean"), ("group", "count")]
-    )
-
-    def lead_over_picks(system: dict[str, Any]) -> float:
-        lead = float(system["human_mean"] - system["picked_mean"])
-        return -lead if loaded.human_lower_is_better else lead
-
-    best_systems: dict[str, dict[str, Any]] = {}
-    for system in sorted(by_system.to_pylist(), key=lead_over_picks, reverse=True):
-        best_systems.setdefault(loaded.pairs.names[system["pair"]], system)
-    return [
-        f"{pair}: mean human score {best['picked_mean']:.2f} for {counted(best['group_count'], 'pick')}, "
-        f"{best['human_mean']:.2f} for the best single system ({loaded.systems.names[best['system']]})"
-        for pair, best in sorted(best_systems.items())
-    ]
+    rows = pl.DataFrame(labels | {"human": loaded.human, "picked": loaded.human[picks][groups]}).drop_nans()
+    means = pl.col("human", "picked").mean()
+    by_system = rows.group_by(*labels).agg(means).group_by("pair", "system").agg(means, sources=pl.len())
+    lead = (pl.col("human") - pl.col("picked")).round(12)
+    best_first = by_system.sort(lead, "system", descending=[not loaded.human_lower_is_better, False])
+    best_systems = best_first.unique("pair", keep="first").to_dicts()
+    for best in sorted(best_systems, key=lambda system: loaded.pairs.names[system["pair"]]):
+        say(
+            f"{loaded.pairs.names[best['pair']]}: mean human score {best['picked']:.2f} for "
+            f"{counted(best['sources'], 'pick')}, {best['human']:.2f} for the best single system "
+            f"({loaded.systems.names[best['system']]})"
+        )

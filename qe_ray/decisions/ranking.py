@@ -13,7 +13,7 @@ from qe_ray.decisions.system_names import short_names
 from qe_ray.decisions.system_scores import ngram_counts
 from qe_ray.evaluation.corpus import corpus_score
 from qe_ray.formatting import counted
-from qe_ray.tables.flags import barring_flags
+from qe_ray.tables.flags import faulty_rows
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric
 from qe_ray.tables.text_flags import FAULTS, FLAGS, blanks
@@ -116,17 +116,15 @@ def rank_systems(
 
 def _rows(loaded: LoadedTable, metric: Metric, allow: Collection[str]) -> pl.DataFrame:
     """Each row's source, its system's `code`, its score and flags, and whether a flag counts against the system."""
-    faults = {flag: rows for flag, rows in barring_flags(loaded.flags, allow).items() if flag in FAULTS}
-    if "empty" in faults and faults["empty"].any() and loaded.has("src_text") and loaded.has("tgt_text"):
+    flags = {**loaded.flags, "unscored": np.isnan(metric.values)}
+    empty = flags["empty"].copy()
+    if empty.any() and loaded.has("src_text") and loaded.has("tgt_text"):
         # A blank source or reference raises this flag too, and no system is to blame for those.
-        flagged = np.flatnonzero(faults["empty"])
-        sources, translations = (loaded.table[name].take(flagged).to_pylist() for name in ("src_text", "tgt_text"))
-        faults["empty"] = np.zeros(len(loaded), bool)
-        faults["empty"][flagged] = blanks(translations) & ~blanks(sources)
-    faulty = np.logical_or.reduce([np.zeros(len(loaded), bool), *faults.values()])
+        flagged = loaded.table.select(["src_text", "tgt_text"]).filter(empty).to_pydict()
+        empty[flags["empty"]] = blanks(flagged["tgt_text"]) & ~blanks(flagged["src_text"])
     columns = {"source": loaded.required_sources, "code": loaded.systems.codes, "score": metric.values}
-    flags = {**loaded.flags, "unscored": np.isnan(metric.values), "faulty": faulty}
-    return pl.DataFrame(columns | flags).with_row_index("row")
+    faulty = faulty_rows(flags | {"empty": empty}, allow)
+    return pl.DataFrame(columns | flags | {"faulty": faulty}).with_row_index("row")
 
 
 def _cells(rows: pl.DataFrame, terms: list[str]) -> pl.DataFrame:

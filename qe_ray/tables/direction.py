@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
+import math
+
+import polars as pl
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
@@ -47,30 +49,19 @@ def runs_against_humans(loaded: LoadedTable, metric: Metric) -> bool:
     """
     if not loaded.has_human_scores:
         return False
-    rows = ~np.isnan(loaded.human) & ~np.isnan(metric.values)
-    groups = loaded.pairs.codes[rows]
-    if loaded.sources is not None and _comparisons(loaded.sources[rows]) >= max(_FEWEST_COMPARISONS, rows.sum() / 4):
-        groups = loaded.sources[rows]
-    comparisons = _comparisons(groups)
+    sources = loaded.pairs.codes if loaded.sources is None else loaded.sources
+    columns = {"human": loaded.human_merit, "metric": metric.merit, "pair": loaded.pairs.codes, "source": sources}
+    rows = pl.DataFrame(columns).drop_nans()
+    # The degrees of freedom that are left once each group's mean is taken out.
+    group, comparisons = "source", len(rows) - rows["source"].n_unique()
+    if comparisons < max(_FEWEST_COMPARISONS, len(rows) / 4):
+        group, comparisons = "pair", len(rows) - rows["pair"].n_unique()
     if comparisons < _FEWEST_COMPARISONS:
         return False
-    by_humans, by_metric = _centred_ranks(loaded.human_merit[rows], groups), _centred_ranks(metric.merit[rows], groups)
-    spread = np.sqrt((by_humans**2).sum() * (by_metric**2).sum())
-    if spread == 0:
-        return False
-    correlation = (by_humans * by_metric).sum() / spread
-    return bool(correlation < min(_CLEAR_CORRELATION, np.tanh(_CLEAR_Z / np.sqrt(comparisons - 2))))  # Fisher's z
-
-
-def _comparisons(groups: np.ndarray) -> int:
-    """The degrees of freedom that are left once each group's mean is taken out."""
-    return len(groups) - int(np.count_nonzero(np.bincount(groups)))
-
-
-def _centred_ranks(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[positions]
-    return np.asarray(ranks - np.bincount(groups, ranks)[groups] / np.bincount(groups)[groups])
+    judges = pl.col("human", "metric")
+    centred_ranks = rows.with_columns(judges.rank()).select(judges - judges.mean().over(group))
+    correlation = centred_ranks.select(pl.corr("human", "metric")).item()  # NaN if either side is constant
+    return bool(correlation < min(_CLEAR_CORRELATION, math.tanh(_CLEAR_Z / math.sqrt(comparisons - 2))))  # Fisher's z
 
 
 def _option(lower_is_better: bool) -> str:

@@ -6,55 +6,37 @@ import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from qe_ray.options import choose
-from qe_ray.tables.columns import TEXT, as_text, is_text
-from qe_ray.tables.labels import text_labels
+from qe_ray.tables.columns import is_text
+from qe_ray.tables.labels import Labels, texts_of
 from qe_ray.tables.metrics import Names, as_names
-from qe_ray.tables.text_flags import (
-    FAULTS,
-    FLAGS,
-    LANGUAGE_OPENING,
-    blanks,
-    first_letter,
-    needs_language_check,
-    text_flags,
-)
+from qe_ray.tables.text_flags import FAULTS, FLAGS, LANGUAGE_OPENING, blanks, doubtful_openings, letters, text_flags
 
 FLAG_COLUMNS = ("src_text", "tgt_text", "ref_text", "tgt_lang", "flags")  # what `table_flags` reads
 DECIDING_FLAGS = (*FAULTS, "truncated")  # `unscored` belongs to one metric, and shows in its values
 
 _NAME_IN_WRITTEN_LIST = re.compile(r"""[^\[\]"',\s]+""")  # as JSON, Python or NumPy write a list
+_ABSENT = "0"  # stands in for a text that the table lacks, such as the source of speech: not blank, and no word
 
 
 def batch_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarray]:
     """A mask for each of `FAULTS`, from the texts. `reference` says whether the model read ref_text.
 
-    `text_flags` decides, but sees only the rows that cannot be cleared by the beginnings of their texts.
+    `text_flags` decides, but sees only the rows that cannot be cleared by the ends of their texts.
     """
-    # Speech has no source text. Its stand-in is not blank, and has no words to copy.
-    sources, translations = _texts(batch, "src_text", stand_in="0"), _texts(batch, "tgt_text")
-    languages = _texts(batch, "tgt_lang")
-    in_doubt = _language_in_doubt(translations, languages)
-    source_letters, translation_letters = _first_letters(sources), _first_letters(translations)
-    suspects = in_doubt | (source_letters == translation_letters) | (source_letters == "") | (translation_letters == "")
-    if reference:
-        suspects |= _first_letters(_texts(batch, "ref_text")) == ""
-
-    def of_suspects(column: pa.ChunkedArray) -> list[str]:
-        return list(column.filter(suspects).to_numpy())
-
-    verdicts = text_flags(
-        of_suspects(sources),
-        of_suspects(translations),
-        of_suspects(_texts(batch, "ref_text")) if reference else None,
-        of_suspects(pc.if_else(in_doubt, languages, "")),
-    )
-    masks = {flag: np.zeros(len(batch), bool) for flag in verdicts}
-    for flag, rows in verdicts.items():
-        masks[flag][suspects] = rows
+    rows = _texts(batch)
+    if not reference:
+        rows = rows.with_columns(ref_text=pl.lit(_ABSENT))
+    in_doubt = _language_in_doubt(rows)
+    suspects = in_doubt | _may_be_blank_or_copy(rows) | (_end_letters(rows["ref_text"].str.head(2), 0) == "")
+    rows = rows.with_columns(tgt_lang=pl.when(in_doubt).then("tgt_lang")).filter(suspects)
+    masks = {flag: np.zeros(len(batch), bool) for flag in FAULTS}
+    for flag, verdicts in text_flags(*(column.to_list() for column in rows)).items():
+        masks[flag][suspects.to_numpy()] = verdicts
     return masks
 
 
@@ -69,11 +51,12 @@ def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.nda
     if "tgt_text" not in names or (trust_stored and stored and not batch["flags"].null_count):
         return masks
     # The texts may have been edited, so a stored flag stands only where the table lacks what would decide it.
+    rows = _texts(batch)
     if "src_text" in names:
         masks["copy"] = np.zeros(len(batch), bool)
-        masks["empty"][masks["empty"]] = blanks(_texts(batch, "ref_text", "0").filter(masks["empty"]).to_pylist())
-    masks["wrong_language"] &= np.asarray(pc.equal(_texts(batch, "tgt_lang"), ""))
-    return masks | {flag: masks[flag] | rows for flag, rows in batch_flags(batch).items()}
+        masks["empty"][masks["empty"]] = blanks(rows["ref_text"].filter(masks["empty"]))
+    masks["wrong_language"] &= (rows["tgt_lang"] == "").to_numpy()
+    return masks | {flag: masks[flag] | raised for flag, raised in batch_flags(batch).items()}
 
 
 def allowed_flags(names: Names | None) -> frozenset[str]:
@@ -89,6 +72,15 @@ def barring_flags(masks: Mapping[str, np.ndarray], allow: Collection[str]) -> di
     return barring
 
 
+def faulty_rows(masks: Mapping[str, np.ndarray], allow: Collection[str]) -> np.ndarray:
+    """A mask of the rows with one of the `FAULTS` that --allow leaves in force."""
+    faulty = np.zeros(len(masks["empty"]), bool)
+    for flag, rows in barring_flags(masks, allow).items():
+        if flag in FAULTS:
+            faulty |= rows
+    return faulty
+
+
 def _stored_flags(column: pa.ChunkedArray) -> dict[str, np.ndarray] | None:
     """A mask for each flag, from lists of names or their text in a CSV file. None if the column is the user's."""
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
@@ -98,37 +90,47 @@ def _stored_flags(column: pa.ChunkedArray) -> dict[str, np.ndarray] | None:
         column = pc.binary_join_element_wise("[", joined, "]", "")
     if not is_text(column.type) or column.null_count == len(column):
         return None
-    rows, written = text_labels(column)
+    rows, written = Labels.of(texts_of(column))
     lists = [_NAME_IN_WRITTEN_LIST.findall(text) for text in written]
     if any(text and not text.startswith("[") for text in written) or set().union(*lists) - set(FLAGS):
         return None
     return {flag: np.array([flag in names for names in lists])[rows] for flag in DECIDING_FLAGS}
 
 
-def _texts(batch: pa.Table, name: str, stand_in: str = "") -> pa.ChunkedArray:
-    """The column without nulls, or `stand_in` for each row if the batch has no such column."""
-    if name not in batch.column_names:
-        return pa.chunked_array([pa.repeat(pa.scalar(stand_in, TEXT), len(batch))])
-    return pc.fill_null(as_text(batch[name]), "")
+def _texts(batch: pa.Table) -> pl.DataFrame:
+    """The four columns that `text_flags` takes, without nulls."""
+    stand_ins = {"src_text": _ABSENT, "tgt_text": "", "ref_text": _ABSENT, "tgt_lang": ""}
+    present = {name: texts_of(batch[name]) for name in stand_ins if name in batch.column_names}
+    absent = {name: pl.lit(text) for name, text in stand_ins.items() if name not in present}
+    return pl.DataFrame(present).with_columns(**absent).select(*stand_ins)
 
 
-def _first_letters(texts: pa.ChunkedArray) -> np.ndarray:
-    """Empty where there is none among a text's first two characters, as in a blank one."""
-    openings = text_labels(pc.utf8_slice_codeunits(texts, 0, 2))
-    return np.array(list(map(first_letter, openings.names)), "U1")[openings.codes]
+def _may_be_blank_or_copy(rows: pl.DataFrame) -> pl.Series:
+    """False where the source and the translation begin or end with different letters."""
+    source, translation = rows["src_text"].str, rows["tgt_text"].str
+    may_begin_alike = _may_match(_end_letters(source.head(2), 0), _end_letters(translation.head(2), 0))
+    return may_begin_alike & _may_match(_end_letters(source.tail(3), -1), _end_letters(translation.tail(3), -1))
 
 
-def _language_in_doubt(translations: pa.ChunkedArray, languages: pa.ChunkedArray) -> np.ndarray:
+def _may_match(first: pl.Series, second: pl.Series) -> pl.Series:
+    return (first == second) | (first == "") | (second == "")
+
+
+def _end_letters(ends: pl.Series, index: int) -> pl.Series:
+    """The first (0) or last (-1) letter of each of these short texts, or the empty text where it has none."""
+    return ends.replace({end: (list(letters(end)) or [""])[index] for end in ends.unique().to_list()})
+
+
+def _language_in_doubt(rows: pl.DataFrame) -> pl.Series:
     """The identifier takes most of the time, so it reads each distinct opening only once for each language."""
-    openings, targets = text_labels(pc.utf8_slice_codeunits(translations, 0, LANGUAGE_OPENING)), text_labels(languages)
-    cases, case_of_row = np.unique(openings.codes * np.int64(len(targets.names)) + targets.codes, return_inverse=True)
-    opening_codes, target_codes = np.divmod(cases, len(targets.names))
-    doubts = map(
-        needs_language_check,
-        np.array(openings.names, object)[opening_codes],
-        np.array(targets.names, object)[target_codes],
-    )
-    return np.fromiter(doubts, bool)[case_of_row]
+    openings = rows.select("tgt_lang", opening=pl.col("tgt_text").str.head(LANGUAGE_OPENING))
+    doubtful = [
+        (language, opening)
+        for (language,), distinct in openings.unique().group_by("tgt_lang")
+        for opening in doubtful_openings(distinct["opening"].to_list(), language)
+    ]
+    marked = pl.DataFrame(doubtful, openings.schema, orient="row").with_columns(in_doubt=True)
+    return openings.join(marked, openings.columns, "left", maintain_order="left")["in_doubt"].is_not_null()
 
 
 def flag_lists(masks: Mapping[str, np.ndarray]) -> pa.Array:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import LANGUAGES, Where, as_text
-from qe_ray.tables.languages import Language, language, names_in_table, parse_language
+from qe_ray.tables.languages import Language, names_in_table, parse_language
+
+Naming = Callable[[Collection[Language]], Mapping[Language, str]]
 
 
 class Labels(NamedTuple):
@@ -20,6 +22,14 @@ class Labels(NamedTuple):
     codes: np.ndarray
     names: list[str]
 
+    @classmethod
+    def of(cls, texts: pl.Series) -> Labels:
+        return cls(numbered(texts), texts.unique(maintain_order=True).to_list())
+
+    @property
+    def texts(self) -> pl.Series:
+        return pl.Series(self.names).gather(self.codes)
+
     def masks(self) -> Iterable[tuple[str, np.ndarray]]:
         """Each label that occurs, by name, with its rows."""
         present = np.flatnonzero(np.bincount(self.codes))
@@ -27,80 +37,57 @@ class Labels(NamedTuple):
 
     def renamed(self, names: list[str]) -> Labels:
         """With a new name for each old one. Labels that get the same name are merged."""
-        numbers: dict[str, int] = {}
-        new_codes = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
-        return Labels(new_codes[self.codes], list(numbers))
-
-    def first_row(self, name: str) -> int:
-        return int(np.argmax(self.codes == self.names.index(name)))
+        return Labels.of(pl.Series(names)).take(self.codes)
 
     def take(self, rows: np.ndarray) -> Labels:
         return Labels(self.codes[rows], self.names)
 
 
-def _encode(column: pa.ChunkedArray) -> pa.DictionaryArray:
-    return pc.fill_null(as_text(column), "").dictionary_encode().combine_chunks()
+def numbered(*columns: np.ndarray | pl.Series | pa.ChunkedArray) -> np.ndarray:
+    """For each row, a number that stands for its values in these columns. Arrow columns are compared as text."""
+    values = [texts_of(column) if isinstance(column, pa.ChunkedArray) else column for column in columns]
+    rows = pl.DataFrame({str(index): column for index, column in enumerate(values)})
+    first_row = pl.col("row").min().over(rows.columns)
+    return rows.with_row_index("row").select(first_row.rank("dense") - 1).to_series().to_numpy().astype(np.int64)
 
 
-def text_labels(column: pa.ChunkedArray) -> Labels:
-    """Each distinct text, as it is, is a label. A null counts as the empty text."""
-    encoded = _encode(column)
-    return Labels(np.asarray(encoded.indices), list(encoded.dictionary.to_numpy(zero_copy_only=False)))
+combined = text_codes = numbered
 
 
-def text_codes(column: pa.ChunkedArray) -> np.ndarray:
-    """The codes of `text_labels`, without the work of making the names."""
-    return np.asarray(_encode(column).indices)
+def texts_of(column: pa.ChunkedArray) -> pl.Series:
+    """Any column as text. A null becomes the empty text."""
+    return pl.Series(as_text(column)).fill_null("")
 
 
-def labels(column: pa.ChunkedArray, name: str, where: Where, blank: str | None = None) -> Labels:
+def label_texts(column: pa.ChunkedArray, name: str, where: Where, blank: str | None = None) -> pl.Series:
     """The column's values without stray spaces. An empty one is refused, unless `blank` gives it a label."""
-    result = text_labels(pc.utf8_trim_whitespace(as_text(column)))
-    if "" not in result.names:
-        return result
+    texts = texts_of(column).str.strip_chars()
+    if name == "doc_id" and texts.str.ends_with(".0").any():  # pandas saves 7 as 7.0 if its column has a gap
+        texts = texts.str.replace(r"^(\d+)\.0$", "$1")
+    if (row := texts.index_of("")) is None:
+        return texts
     if blank is None:
-        raise UserError(f"{where(result.first_row(''))} has no {name}. Fill it in, or remove the row.")
-    return result.renamed([label or blank for label in result.names])
+        raise UserError(f"{where(row)} has no {name}. Fill it in, or remove the row.")
+    return texts.replace("", blank)
 
 
-def combined(*codes: np.ndarray) -> np.ndarray:
-    """One number for each distinct combination."""
-    result = np.zeros(len(codes[0]), np.int64)
-    for column in codes:
-        mixed = result * (int(column.max(initial=0)) + 1) + column
-        result = np.asarray(pa.array(mixed).dictionary_encode().indices, np.int64)
-    return result
-
-
-def spelled_languages(column: pa.ChunkedArray, name: str, where: Where) -> tuple[Labels, list[Language]]:
-    """The column's labels, and the language that each stands for. Anything but a language is refused."""
-    spellings, parsed = labels(column, name, where), []
-    for spelling in spellings.names:
-        if (spelled := parse_language(spelling)) is None:
-            row = spellings.first_row(spelling)
-            raise UserError(f"{where(row)}: {name} is {spelling[:40]!r}. Write a language code, such as de.")
-        parsed.append(spelled)
-    return spellings, parsed
-
-
-def languages(column: pa.ChunkedArray, name: str, where: Where) -> Labels:
-    """Bare language codes. Varieties such as pt_BR and pt_PT stay apart only where a table has both."""
-    spellings, parsed = spelled_languages(column, name, where)
-    names = names_in_table(parsed)
-    return spellings.renamed([names[spelled] for spelled in parsed])
-
-
-def language_pairs(table: pa.Table, where: Where) -> Labels:
+def language_pairs(table: pa.Table, where: Where, naming: Naming = names_in_table) -> Labels:
     """Each row's language pair, such as `en-de`. A table without languages has one pair, named `all`."""
-    sides = [languages(table[name], name, where) for name in LANGUAGES if name in table.column_names]
-    if not sides:
-        return Labels(np.zeros(len(table), np.int32), ["all"])
-    if len(sides) == 1:
-        return sides[0]
-    source, target = sides
-    names = [f"{first}-{second}" for first in source.names for second in target.names]
-    return Labels(source.codes * len(target.names) + target.codes, names)
+    columns = [name for name in LANGUAGES if name in table.column_names]
+    if not columns:
+        return Labels(np.zeros(len(table), np.int64), ["all"])
+    spellings = pl.DataFrame({name: label_texts(table[name], name, where) for name in columns})
+    distinct = spellings.with_row_index("row").unique(columns, keep="first", maintain_order=True)
+    sides = []
+    for name in columns:
+        languages = [_language(spelling, name, row, where) for spelling, row in distinct.select(name, "row").rows()]
+        names = naming(languages)
+        sides.append([names[language] for language in languages])
+    pairs = pl.Series(["-".join(pair) for pair in zip(*sides, strict=True)])
+    return Labels.of(pairs).take(numbered(*spellings))
 
 
-def target_language(pair: str) -> str:
-    return language(pair.rpartition("-")[2])
+def _language(spelling: str, column: str, row: int, where: Where) -> Language:
+    if language := parse_language(spelling):
+        return language
+    raise UserError(f"{where(row)}: {column} is {spelling[:40]!r}. Write a language code, such as de.")

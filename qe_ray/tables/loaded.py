@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from qe_ray.console import say
@@ -16,7 +16,8 @@ from qe_ray.formatting import counted
 from qe_ray.tables.columns import LANGUAGES, Wanted, fold, missing_column
 from qe_ray.tables.flags import table_flags
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.labels import Labels, combined, labels, language_pairs, target_language, text_codes
+from qe_ray.tables.labels import Labels, label_texts, language_pairs, numbered
+from qe_ray.tables.languages import language
 from qe_ray.tables.locations import Location
 from qe_ray.tables.metrics import Metric, MetricLike, Names, as_names, resolve_metrics, wanted_with
 
@@ -109,14 +110,19 @@ class LoadedTable:
         """The table with other metrics in place of its own. Higher is better for each of them."""
         return replace(self, metrics=[Metric(name, scores) for name, scores in values.items()])
 
-    def labels(self, column: str, blank: str | None = None) -> Labels:
+    def label_texts(self, column: str, blank: str | None = None) -> pl.Series:
         if not self.has(column):
             raise missing_column(self.input.name, column, self.input.column_names)
-        column_labels = labels(self.table[column], column, self.where, blank)
-        # pandas saves the whole number 7 as 7.0 if its column has a gap.
-        if column == "doc_id" and any(name.endswith(".0") for name in column_labels.names):
-            return column_labels.renamed([re.sub(r"^(\d+)\.0$", r"\1", name) for name in column_labels.names])
-        return column_labels
+        return label_texts(self.table[column], column, self.where, blank)
+
+    def labels(self, column: str, blank: str | None = None) -> Labels:
+        return Labels.of(self.label_texts(column, blank))
+
+    def doc_ids_tell_apart(self, segments: np.ndarray) -> bool:
+        """Whether each of the segments has a doc_id of its own. That is not so where a doc_id is a whole document."""
+        if not self.has("doc_id") or "" in self.doc_ids:
+            return False
+        return bool(pl.DataFrame({"pair": self.pairs.codes, "doc_id": self.doc_ids}).n_unique() == segments.max() + 1)
 
     @property
     def files(self) -> list[Location]:
@@ -148,19 +154,24 @@ class LoadedTable:
 
     @cached_property
     def targets(self) -> Labels:
-        return self.pairs.renamed([target_language(pair) for pair in self.pairs.names])
+        return self.pairs.renamed([language(pair.rpartition("-")[2]) for pair in self.pairs.names])
+
+    @cached_property
+    def doc_ids(self) -> pl.Series:
+        """The empty text where a row or the table has none."""
+        return self.label_texts("doc_id", blank="") if self.has("doc_id") else pl.repeat("", len(self), eager=True)
 
     @cached_property
     def groups(self) -> np.ndarray:
         """A number for each row's language pair and doc_id, which is the unit of the official measure."""
-        return combined(self.pairs.codes, self.labels("doc_id").codes)
+        return numbered(self.pairs.codes, self.label_texts("doc_id"))
 
     @cached_property
     def sources(self) -> np.ndarray | None:
         """A number for each row's language pair, doc_id and src_text. None if the table has neither of the last two."""
-        parts = [self.labels("doc_id", blank="").codes] if self.has("doc_id") else []
-        parts += [text_codes(self.table["src_text"])] if self.has("src_text") else []
-        return combined(self.pairs.codes, *parts) if parts else None
+        if self.has("src_text"):
+            return numbered(self.pairs.codes, self.doc_ids, self.table["src_text"])
+        return numbered(self.pairs.codes, self.doc_ids) if self.has("doc_id") else None
 
     @property
     def required_sources(self) -> np.ndarray:
@@ -175,7 +186,7 @@ class LoadedTable:
 
     @cached_property
     def systems(self) -> Labels:
-        return self.labels("tgt_system", blank="(none)")
+        return Labels.of(self.label_texts("tgt_system", blank="(none)"))
 
     def slices(self, by: str | None) -> list[tuple[str | None, np.ndarray]]:
         """All rows, then those of each value of a column."""
@@ -183,7 +194,7 @@ class LoadedTable:
         if not by:
             return [all_rows]
         column = next((name for name in self.table.column_names if fold(name) == fold(by)), by)
-        values = self.labels(column, blank="(none)")
+        values = Labels.of(self.label_texts(column, blank="(none)"))
         if len(values.names) > _MOST_SLICES:
             raise UserError(f"--by {by} has {len(values.names):,} values. Choose a column with at most {_MOST_SLICES}.")
         return [all_rows, *values.masks()]

@@ -12,7 +12,7 @@ from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.tables.columns import TEXT, Where, missing_column
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.labels import Labels, labels, text_codes
+from qe_ray.tables.labels import Labels, label_texts, numbered
 from qe_ray.tables.locations import Location
 from qe_ray.tables.numbers import to_numbers
 from qe_ray.tables.readers.lines import read_lines
@@ -54,7 +54,7 @@ def _by_system(file: Location, table: pa.Table, table_input: Input) -> np.ndarra
     if "tgt_system" not in table.column_names:
         way_out = f"{file} gives its scores by system, so name that column with --column tgt_system=YOUR_NAME."
         raise missing_column(table_input.name, "tgt_system", table_input.column_names, way_out)
-    systems = labels(table["tgt_system"], "tgt_system", table_input.where)
+    systems = Labels.of(label_texts(table["tgt_system"], "tgt_system", table_input.where))
     values = np.full(len(table), np.nan)
     for system, rows in systems.masks():
         path = PurePosixPath(system)  # `score -t` names a system after its file
@@ -71,7 +71,7 @@ def _by_system(file: Location, table: pa.Table, table_input: Input) -> np.ndarra
             )
         values[rows] = by_system[name]
     if "doc_id" in table.column_names:
-        _refuse_mixed_orders(file, systems, text_codes(table["doc_id"]), table_input)
+        _refuse_mixed_orders(file, systems, numbered(table["doc_id"]), table_input)
     return values
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import chain, starmap, zip_longest
+from operator import eq
 
 import numpy as np
 import pycld2
@@ -15,8 +17,7 @@ from qe_ray.tables.languages import Language, language, parse_language
 FAULTS = ("empty", "copy", "wrong_language")  # the text is no translation, whatever it scores
 FLAGS = (*FAULTS, "truncated", "unscored")
 
-# Most rows are cleared by their first characters, which is much faster than reading them whole.
-_COPY_OPENING, LANGUAGE_OPENING = 8, 48
+LANGUAGE_OPENING = 48  # characters; they clear most rows, which is much faster than reading the rows whole
 
 _UNTRANSLATABLE = re.compile(
     r"""(?:https?://|www\.)[!-~]+                             # a URL
@@ -70,7 +71,7 @@ def text_flags(
     return {
         "empty": empty,
         "copy": _mask(map(is_copy, sources, translations)),
-        "wrong_language": _mask(map(is_wrong_language, translations, languages)),
+        "wrong_language": _mask(map(cache(is_wrong_language), translations, languages)),
     }
 
 
@@ -84,31 +85,19 @@ def _mask(values: Iterable[bool]) -> np.ndarray:
 
 def is_copy(source: str, translation: str) -> bool:
     """Whether the two differ only in case, punctuation and spacing, although there are words to translate."""
-    first, second = _bare(source[:_COPY_OPENING]), _bare(translation[:_COPY_OPENING])
-    if not (first.startswith(second) or second.startswith(first)):
-        return False
-    return _bare(source) == _bare(translation) and _has_letters(_translatable(source))
+    is_same = all(starmap(eq, zip_longest(letters(source), letters(translation))))
+    return is_same and _has_letters(_translatable(source))
 
 
-class _BareCharacters(dict[int, str]):
-    """A table for `str.translate` that keeps letters, marks and digits in one case and form, and drops all else."""
-
-    def __missing__(self, code_point: int) -> str:
-        parts = unicodedata.normalize("NFKD", chr(code_point)).casefold()
-        self[code_point] = "".join(part for part in parts if unicodedata.category(part)[0] in "LMN")
-        return self[code_point]
+def letters(text: str) -> Iterator[str]:
+    """The text's letters, marks and digits in one case and form, which is what `is_copy` compares."""
+    return chain.from_iterable(map(_letters_of_character, text))
 
 
-_BARE_CHARACTERS = _BareCharacters()
-
-
-def _bare(text: str) -> str:
-    return text.translate(_BARE_CHARACTERS)
-
-
-def first_letter(text: str) -> str:
-    """In the form that `is_copy` compares, so a text and its copy have the same one. Empty if it has no letter."""
-    return _bare(text)[:1]
+@cache
+def _letters_of_character(character: str) -> str:
+    parts = unicodedata.normalize("NFKD", character).casefold()
+    return "".join(part for part in parts if unicodedata.category(part)[0] in "LMN")
 
 
 def _translatable(text: str) -> str:
@@ -121,9 +110,9 @@ def _has_letters(text: str) -> bool:
 
 def is_wrong_language(translation: str, target: str | None) -> bool:
     """Whether the identifier is sure of another language, and finds none of the target language in the text."""
-    accepted = _accepted_codes(target)
-    if not needs_language_check(translation[:LANGUAGE_OPENING], target):
+    if not doubtful_openings([translation[:LANGUAGE_OPENING]], target):
         return False
+    accepted = _accepted_codes(target)
     hint = accepted[0]
     words = _translatable(translation)
     if not _has_letters(words):
@@ -136,10 +125,12 @@ def is_wrong_language(translation: str, target: str | None) -> bool:
     return _identified(words[-LANGUAGE_OPENING:], hint)[0] not in accepted  # a long foreign title may come first
 
 
-def needs_language_check(opening: str, target: str | None) -> bool:
-    """False if a translation's opening is in the target language, or the identifier does not know that language."""
+def doubtful_openings(openings: Iterable[str], target: str | None) -> list[str]:
+    """Those that are not plainly in the target language. None if the identifier does not know that language."""
     accepted = _accepted_codes(target)
-    return bool(accepted) and not (opening.isprintable() and _identified(opening, accepted[0])[0] in accepted)
+    if not accepted:
+        return []
+    return [text for text in openings if not (text.isprintable() and _identified(text, accepted[0])[0] in accepted)]
 
 
 def _too_alike_to_tell(text: str, target_code: str, identified_code: str) -> bool:
