@@ -10,9 +10,8 @@ import numpy as np
 
 from qe_ray.calibration.calibration import Calibration
 from qe_ray.console import say
-from qe_ray.models.comet.published import is_cometkiwi_22
 from qe_ray.models.protocol import Model
-from qe_ray.options import JobOptions, ReadOptions
+from qe_ray.options import COMETKIWI_22, JobOptions, ReadOptions
 from qe_ray.runs.splits import Splits
 from qe_ray.scoring.folder import JobFolder
 from qe_ray.scoring.job import Job
@@ -28,7 +27,7 @@ def check_calibration(
 ) -> Calibration:
     """Returns the calibration to use: for `paper`, one that is tied to this copy of COMETKiwi-22."""
     metric, model = next(iter(models.items()))
-    if calibration.is_paper and is_cometkiwi_22(model):
+    if calibration.is_paper and model.is_copy_of(COMETKIWI_22):
         calibration = Calibration.paper(model.signature)
     for loaded in splits.loaded.values():
         calibration.check_table(loaded)

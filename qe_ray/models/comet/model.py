@@ -16,7 +16,7 @@ from qe_ray.models.files import Repository
 from qe_ray.models.packed import PackedModel
 from qe_ray.models.protocol import Engine, UtilityEngine
 from qe_ray.models.verification import PublishedScores, Yardstick
-from qe_ray.options import ModelOptions
+from qe_ray.options import COMETKIWI_22, ModelOptions
 from qe_ray.tables.languages import XLM_R_LANGUAGES
 
 if TYPE_CHECKING:
@@ -80,6 +80,15 @@ class CometModel(PackedModel):
         from qe_ray.models.comet.published import cometkiwi_22_scores
 
         return cometkiwi_22_scores(self)
+
+    def is_copy_of(self, hub_id: str) -> bool:
+        """Only COMETKiwi-22 can be told. A copy on disk is loaded, and asked for the published scores."""
+        if hub_id != COMETKIWI_22 or not (published := self.published_scores()):
+            return False
+        if published.required:
+            return True
+        exact = CometModel(self.checkpoint, ModelOptions(device="cpu", precision="fp32"))
+        return published.distance(exact.load()) <= published.tolerances["fp32"]
 
     def _load_parts(self) -> tuple[CometTokeniser, Network]:
         from qe_ray.models.comet.network import Network

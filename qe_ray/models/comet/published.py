@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from qe_ray.models.comet.model import CometModel
 from qe_ray.models.comet.settings import UNIFIED
-from qe_ray.models.protocol import Model, Wrapper
 from qe_ray.models.verification import PublishedScores
-from qe_ray.options import COMETKIWI_22, ModelOptions
+from qe_ray.options import COMETKIWI_22
 
 # From the test suite of mbrs (github.com/naist-nlp/mbrs).
 SOURCE = "これはテストです"
@@ -21,15 +20,3 @@ def cometkiwi_22_scores(model: CometModel) -> PublishedScores | None:
         return None
     rows = {"src_text": [SOURCE] * len(SCORES), "tgt_text": list(SCORES)}
     return PublishedScores("COMETKiwi-22", rows, list(SCORES.values()), TOLERANCE, required=is_named)
-
-
-def is_cometkiwi_22(model: Model) -> bool:
-    """A copy on disk is loaded, and asked for the published scores."""
-    if isinstance(model, Wrapper) and model.identity == model.inner.identity:
-        return is_cometkiwi_22(model.inner)
-    if not isinstance(model, CometModel) or not (published := cometkiwi_22_scores(model)):
-        return False
-    if published.required:
-        return True
-    exact = CometModel(model.checkpoint, ModelOptions(device="cpu", precision="fp32"))
-    return published.distance(exact.load()) <= published.tolerances["fp32"]
