@@ -313,7 +313,8 @@ def test_a_json_array_longer_than_the_readers_buffer(tmp_path):
 
 def test_a_dataset_is_read_as_it_was_selected():
     datasets = pytest.importorskip("datasets")
-    dataset = datasets.Dataset.from_list(ROWS)
+    # Datasets 5.2 fails to work out a fingerprint under Arrow 27.
+    dataset = datasets.Dataset(pa.Table.from_pylist(ROWS), fingerprint="rows")
     assert read(dataset.select([1, 0])) == ROWS[::-1]
     assert read(dataset.to_iterable_dataset()) == ROWS
     with pytest.raises(UserError, match="holds the splits train, test"):
