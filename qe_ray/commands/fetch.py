@@ -15,7 +15,8 @@ from qe_ray.options import BEAMS, COMETKIWI_22, ModelOptions, ReadOptions
 from qe_ray.tables.columns import Wanted
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location, PathLike
-from qe_ray.tables.outputs import OutputFolder, atomic, output_location, write_json
+from qe_ray.tables.output_folder import OutputFolder
+from qe_ray.tables.outputs import atomic, output_location, write_json
 from qe_ray.tables.parquet import signed
 from qe_ray.tables.spool import spool_beside
 from qe_ray.tables.writers import write_table
@@ -45,21 +46,19 @@ def fetch(
     inputs = [file for table_input in copies.values() for file in table_input.files]
     inputs += map(Location.of, model_files.values())
     model_names = [f"model/{name}" for name in (*model_files, ORIGIN)] if opened else []
-    OutputFolder(location, "fetch", inputs).check([*copies, *model_names])
-    saved = []
-    with OutputFolder(location, "fetch", inputs).held():
+    folder = OutputFolder(location, "fetch model", inputs)
+    folder.check([*copies, *model_names])
+    with folder.held():
         if opened:
-            OutputFolder(location, "fetch model", inputs).begin(model_names)
-            _save_model(opened, location / "model")
-            saved.append(location / "model")
+            folder.begin(model_names)
+            _save_model(opened, folder)
         for name, table_input in copies.items():
-            with spool_beside(location / name) as spool:
+            with spool_beside(folder.file(name)) as spool:
                 for batch in table_input.batches(Wanted(everything=True)):
                     spool.append(batch)
-                OutputFolder(location, f"fetch {name}", inputs).begin([name])
-                write_table(location / name, signed(spool.schema, table_input.signatures), spool)
-            saved.append(location / name)
-    return list(map(str, saved))
+                OutputFolder(location, f"fetch {name}", inputs).begin([name])  # so that earlier tables stay
+                write_table(folder.file(name), signed(spool.schema, table_input.signatures), spool)
+    return [str(location / name) for name in (["model", *copies] if opened else copies)]
 
 
 def _open(model: PathLike) -> Model:
@@ -75,13 +74,13 @@ def _open(model: PathLike) -> Model:
         return WhisperModel(os.fspath(model), options, BEAMS)
 
 
-def _save_model(model: Model, folder: Location) -> None:
+def _save_model(model: Model, folder: OutputFolder) -> None:
     for name, path in model.files.items():
-        with path.open("rb") as original, atomic(folder / name) as copy:
+        with path.open("rb") as original, atomic(folder.file(f"model/{name}")) as copy:
             shutil.copyfileobj(original, copy, 1 << 22)
     if not Path(model.name).exists():
         digests = {name: file_digest(path) for name, path in model.files.items()}
-        write_json(folder / ORIGIN, {"hub_id": model.name, "digests": digests})
+        write_json(folder.file(f"model/{ORIGIN}"), {"hub_id": model.name, "digests": digests})
     say(f"Saved {model.name}")
 
 
