@@ -8,7 +8,9 @@ import numpy as np
 
 BOOTSTRAPS, PERMUTATIONS = 1000, 9999
 _NORMAL_FROM = 5000  # units: sums of this many are normal to well within the resampling's own noise
-_CELLS = 1 << 22  # of a matrix of draws held at once
+_CERTAIN_Z = 7  # by Hoeffding's bound, the chance that any permutation reaches such a sum is below one in a million
+_CELLS = 1 << 19  # of a matrix of draws held at once, which then stays in the cache
+_LAST_FLIP = 2**31 + 255  # the largest 32 random bits that make a float32 of at most 0.5
 
 
 def bootstrap_sums(values: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -32,13 +34,16 @@ def interval(replicates: np.ndarray) -> list[float] | None:
 def flipped_sums(values: np.ndarray, permutations: int) -> np.ndarray:
     """(units, k) -> (permutations, k): the sum of the units whose sign each permutation flips.
 
-    The flips are those of the organisers' SPA.
+    The flips are those of the organisers' SPA, `default_rng(0).random(shape, float32) <= 0.5`, taken straight from
+    the random bits. Each draw of 64 bits gives two, so the permutations are taken an even number at a time.
     """
-    generator, step = np.random.default_rng(0), max(1, _CELLS // len(values))
-    sizes = (min(step, permutations - done) for done in range(0, permutations, step))
-    return np.concatenate(
-        [(generator.random((n, len(values)), np.float32) <= 0.5).astype(float) @ values for n in sizes]
-    )
+    bits, units = np.random.PCG64(0), len(values)
+    step = 2 * min(_CELLS // units // 2 + 1, permutations // 2 + 1)
+    sums = []
+    for _ in range(0, permutations, step):
+        flips = bits.random_raw(step * units // 2).view(np.uint32).reshape(step, units) <= _LAST_FLIP
+        sums.append(flips.astype(float) @ values)
+    return np.concatenate(sums)[:permutations]
 
 
 def tie_margin(values: np.ndarray) -> np.ndarray:
@@ -48,14 +53,14 @@ def tie_margin(values: np.ndarray) -> np.ndarray:
 
 def paired_p_values(differences: np.ndarray) -> np.ndarray:
     """(units, k) -> k two-sided p-values of a sign-flip test on the sum. Zeros take no part."""
-    total = differences.sum(0)
-    p_values = np.ones(len(total))
-    many = np.count_nonzero(differences, axis=0) > _NORMAL_FROM
-    spread = np.sqrt(2 * np.square(differences[:, many]).sum(0))
-    p_values[many] = [max(math.erfc(z), 1 / (PERMUTATIONS + 1)) for z in np.abs(total[many]) / spread]
-    few = differences[:, ~many]
-    if len(few := few[few.any(1)]):
-        permuted = total[~many] - 2 * flipped_sums(few, PERMUTATIONS)
-        extreme = (np.abs(permuted) >= np.abs(total[~many]) - tie_margin(few)).sum(0)
-        p_values[~many] = (extreme + 1) / (PERMUTATIONS + 1)
+    totals, units = differences.sum(0), np.count_nonzero(differences, axis=0)
+    spreads = np.sqrt(np.einsum("uk,uk->k", differences, differences))
+    z = np.divide(np.abs(totals), spreads, out=np.zeros(len(totals)), where=spreads > 0)
+    p_values = np.array([max(math.erfc(each / math.sqrt(2)), 1 / (PERMUTATIONS + 1)) for each in z])
+    few = (units > 0) & (units <= _NORMAL_FROM)
+    if (drawn := few & (z < _CERTAIN_Z)).any():
+        values = differences[np.ix_(differences[:, few].any(1), drawn)]
+        permuted = totals[drawn] - 2 * flipped_sums(values, PERMUTATIONS)
+        extreme = (np.abs(permuted) >= np.abs(totals[drawn]) - tie_margin(values)).sum(0)
+        p_values[drawn] = (extreme + 1) / (PERMUTATIONS + 1)
     return p_values
