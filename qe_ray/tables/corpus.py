@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +41,7 @@ class Corpus:
     def scored_batches(self, metric: Metric) -> Iterator[LoadedTable]:
         """One pass over the batches. `metric` is that of `head`, once the user's direction has been applied."""
         start = 0
-        for batch in self._batches():
+        for batch in self._read_ahead():
             loaded = self._loaded(batch, [], start)
             if self._all_values is not None:
                 values = self._all_values[loaded.rows]
@@ -53,7 +54,7 @@ class Corpus:
 
     def filtered(self, masks: Iterable[np.ndarray]) -> Iterator[tuple[int, pa.Table]]:
         """Another pass: for each batch, its length and the rows that its mask keeps."""
-        batches = self._batches()
+        batches = self._read_ahead()
         for mask in masks:
             batch = next(batches, None)
             if batch is None or len(batch) != len(mask):
@@ -64,6 +65,18 @@ class Corpus:
 
     def _batches(self) -> Iterator[pa.Table]:
         return self.input.batches(self._wanted) if self._copy is None else iter(self._copy)
+
+    def _read_ahead(self) -> Iterator[pa.Table]:
+        """The batches, each decoded on another thread while the caller works on the one before it."""
+        batches = self._batches()
+        if not all(file.is_local for file in self.input.files):  # Ctrl-C would have to wait for a store that is away
+            yield from batches
+            return
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, batches, None)
+            while (batch := coming.result()) is not None:
+                coming = reader.submit(next, batches, None)
+                yield batch
 
     def _loaded(self, batch: pa.Table, metrics: list[Metric], start: int) -> LoadedTable:
         return LoadedTable(self.input, batch, metrics, np.arange(start, start + len(batch)))
