@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -27,14 +29,22 @@ _PURPOSES = {
 _WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "rerank", "filter", "fetch", "postedit")
 
 
-class _WithoutPandas:
-    """Arrow imports pandas wherever it can, which would be a third of a short command's time."""
+class _ShortCommand:
+    """Spares a command two costs that would each be a fifth of its time.
+
+    Arrow imports pandas wherever it can. And Python's garbage collector would go through the objects of NumPy,
+    Arrow and Polars many times while they load, and again at exit.
+    """
 
     def __enter__(self) -> None:
         sys.meta_path.insert(0, self)
+        self._thresholds = gc.get_threshold()
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
 
     def __exit__(self, *_: object) -> None:
         sys.meta_path.remove(self)
+        gc.set_threshold(*self._thresholds)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name == "pandas":
@@ -64,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     handler = arguments.pop("handler")
     with console.attached():
         try:
-            with _WithoutPandas() if handler.__name__ in _WITHOUT_A_MODEL else nullcontext():
+            with _ShortCommand() if handler.__name__ in _WITHOUT_A_MODEL else nullcontext():
                 handler(**arguments)
             sys.stdout.flush()
         except UserError as error:
