@@ -17,7 +17,7 @@ from qe_ray.models.llm.prompts import quoted
 from qe_ray.scoring.columns import columns_of
 from qe_ray.signature import detail_column
 from qe_ray.tables.columns import LANGUAGES, TEXT, TEXT_COLUMNS, as_text, with_columns
-from qe_ray.tables.labels import combined, text_codes
+from qe_ray.tables.labels import numbered
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import DEFAULT_METRIC
 from qe_ray.tables.spans import HUMAN_SPANS, WORD_SCORES, Fields, span_frame
@@ -72,7 +72,7 @@ class Candidates:
         self._table = self._with_segment_ids(loaded.table.drop_columns(self.left_out))
 
     def with_corrections(self, corrections: Mapping[int, str]) -> pa.Table:
-        """Each correction follows its row, which therefore wins a draw. One that repeats a candidate is left out."""
+        """Each correction follows its row, so that the original wins a tie. One that repeats a candidate is dropped."""
         table, segments = self._table, self._segments.tolist()
         texts = (text.strip() for text in pc.fill_null(table["tgt_text"], "").to_pylist())
         present = set(zip(segments, texts, strict=True))
@@ -107,7 +107,7 @@ class Candidates:
             values = as_text(self._table[name])
         except pa.ArrowException:  # bytes that are no text
             return False
-        if combined(self._segments, text_codes(values)).max() > self._segments.max():
+        if numbered(self._segments, values).max() > self._segments.max():
             return True  # it differs between the candidates of a source
         # Where most sources have one candidate no difference can show, so decimal numbers are taken for scores.
         return _mostly_single(self._segments) and bool(pc.any(pc.match_substring_regex(values, _DECIMAL)).as_py())
@@ -117,7 +117,7 @@ class Candidates:
         loaded = self._loaded
         if not loaded.has("doc_id"):
             return table.append_column("doc_id", pa.array(self._segments + 1))
-        if _doc_ids_tell_apart(loaded, self._segments):
+        if loaded.doc_ids_tell_apart(self._segments):
             return table
         if loaded.has(_FORMER_DOC_ID):
             raise UserError(f"The doc_id of {loaded.input.name} does not tell its segments apart. Number them in it.")
@@ -129,21 +129,13 @@ def _segments(loaded: LoadedTable) -> np.ndarray:
     """As `rerank` groups the rows; but in one system's output, a sentence that comes again is another segment."""
     sources = loaded.required_sources
     has_one_system = not loaded.has("tgt_system") or len(loaded.systems.names) == 1
-    if has_one_system and _mostly_single(sources) and not _doc_ids_tell_apart(loaded, sources):
+    if has_one_system and _mostly_single(sources) and not loaded.doc_ids_tell_apart(sources):
         return np.arange(len(loaded))
     return candidate_groups(loaded)
 
 
 def _mostly_single(segments: np.ndarray) -> bool:
     return bool(np.median(np.bincount(segments)) < 2)
-
-
-def _doc_ids_tell_apart(loaded: LoadedTable, segments: np.ndarray) -> bool:
-    """Whether each of the segments has a doc_id of its own."""
-    if not loaded.has("doc_id"):
-        return False
-    doc_ids = loaded.labels("doc_id", blank="")
-    return "" not in doc_ids.names and combined(loaded.pairs.codes, doc_ids.codes).max() == segments.max()
 
 
 def _scoring_columns(loaded: LoadedTable) -> list[str]:
