@@ -10,7 +10,8 @@ from pathlib import PurePosixPath
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
-from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
+from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.readers.formats import READERS, TABLE_SUFFIXES
 
 _HIDDEN = (".", "_", "~$")  # as Spark marks its own files, and Excel its locks
 _SPLIT = re.compile(r"(train_synthetic|train|dev|validation|test)(-\d.*)?(\..*)?", re.IGNORECASE)
@@ -129,11 +130,10 @@ def _tables_in_folder(folder: Location) -> list[Location]:
 
 def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Location | None]]:
     """Each table and .txt file, with the subfolder of qe-ray's results that it lies in, if any."""
-    identity = os.path.realpath(folder.path) if folder.is_local else folder.path
-    if identity in visited:  # by another link
+    if folder.real_path in visited:  # by another link
         return
     is_subfolder = bool(visited)
-    visited.add(identity)
+    visited.add(folder.real_path)
     entries = _entries(folder)
     is_ours = LEDGER in entries or _holds_finished_parts(folder, entries)
     result_folder = folder if is_ours and is_subfolder else None
@@ -142,7 +142,7 @@ def _walk(folder: Location, visited: set[str]) -> Iterator[tuple[Location, Locat
         if name.startswith(_HIDDEN) or name in _NOT_TABLES:
             continue
         if not _is_folder(entry, entries[name]):
-            if entry.suffix in (*TABLE_SUFFIXES, ".txt"):
+            if entry.suffix in READERS:
                 yield entry, result_folder
         elif not (is_ours and name in _OUR_OTHER_FOLDERS):
             for file, inner_result_folder in _walk(entry, visited):

@@ -27,11 +27,6 @@ T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]  # one, or several
 
-# A file with one of these endings is always meant as a table, which is not so for .txt.
-TABLE_SUFFIXES = (
-    *(".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx"),
-    *(".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml"),
-)
 _STANDARD_INPUT = "/dev/stdin"
 _WEB_PROTOCOLS = ("hf://", "http://", "https://")  # no object stores: being offline must not mean minutes of waiting
 _REMOTE_BLOCK_BYTES = 8 << 20
@@ -87,6 +82,11 @@ class Location:
         if not self.is_local:
             return False
         return self.path == _STANDARD_INPUT or Path(self.path).is_fifo()
+
+    @property
+    def real_path(self) -> str:
+        """Its path with any links resolved."""
+        return os.path.realpath(self.path) if self.is_local else self.path
 
     @property
     def name(self) -> str:

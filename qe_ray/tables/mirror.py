@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -11,15 +9,12 @@ import pyarrow as pa
 
 from qe_ray.errors import UserError
 from qe_ray.tables.columns import conform
-from qe_ray.tables.compression import COMPRESSORS
 from qe_ray.tables.inputs import Input, Shape
-from qe_ray.tables.locations import TABLE_SUFFIXES, Location, as_paths
+from qe_ray.tables.locations import Location, as_paths
 from qe_ray.tables.output_folder import OutputFolder
 from qe_ray.tables.outputs import output_location
+from qe_ray.tables.readers.formats import READERS
 from qe_ray.tables.writers import WRITERS, OutputLike, table_target, write_table
-
-_ENDING = "|".join(map(re.escape, {*TABLE_SUFFIXES, *WRITERS, *COMPRESSORS}))
-_ENDINGS = re.compile(f"({_ENDING})+$", re.IGNORECASE)
 
 
 class Mirror:
@@ -66,8 +61,7 @@ class Mirror:
 
 def _refuse_nesting(output: Location, table_input: Input) -> None:
     def as_folder(location: Location) -> str:
-        path = os.path.realpath(location.path) if location.is_local else location.fs.unstrip_protocol(location.path)
-        return path.rstrip("/") + "/"
+        return str(location.fs.unstrip_protocol(location.real_path)).rstrip("/") + "/"
 
     folder = as_folder(output)
     holds_input = any(as_folder(file).startswith(folder) for file in table_input.files)
@@ -89,7 +83,13 @@ def _output_names(input_names: list[str], ending: str | None) -> list[str]:
             if Location.of(name).suffix not in WRITERS:
                 raise UserError(f"qe-ray cannot write the format of {name}. Choose one with --format, such as parquet.")
         return input_names
-    stems = [_ENDINGS.sub("", name) for name in input_names]
+    stems = list(map(_stem, input_names))
     if len(set(stems)) < len(stems):  # such as a.csv.parquet and a.jsonl.parquet
         stems = input_names
     return [f"{stem}.{ending.lstrip('.')}" for stem in stems]
+
+
+def _stem(name: str) -> str:
+    """`a` for a.jsonl.gz, and for a.jsonl.parquet too."""
+    file = Location.of(name)
+    return _stem(name.removesuffix(file.ending)) if file.suffix in READERS else name

@@ -16,7 +16,8 @@ import xxhash
 
 from qe_ray.errors import UserError
 from qe_ray.tables.folders import LEDGER
-from qe_ray.tables.locations import TABLE_SUFFIXES, Location, PathLike
+from qe_ray.tables.locations import Location, PathLike
+from qe_ray.tables.readers.formats import READERS
 
 _UNFINISHED = ".qe-ray-unfinished"
 _LOCK = ".qe-ray-lock"
@@ -55,7 +56,7 @@ class TrackedFile(Location):
 
 def output_location(name: PathLike) -> Location:
     target = Location.of(name)
-    if target.is_local and "/runtime_resources/working_dir_files/" in os.path.realpath(target.path):
+    if "/runtime_resources/working_dir_files/" in target.real_path:
         raise UserError(
             f"{target} lies in the Ray job's temporary folder and would vanish with it. "
             "Give -o an absolute path or a URL such as s3://bucket/run."
@@ -71,7 +72,7 @@ def output_file(name: PathLike, inputs: Iterable[Location], suffix: str | None =
         raise UserError(f"{target} names a folder, but this command writes one file. Add the file's name.")
     if target.is_local and target.exists() and not Path(target.path).is_file():
         raise UserError(f"{target} is a device or a pipe, and a file would take its place. Name a regular file.")
-    if suffix and target.suffix != suffix and target.suffix in (*TABLE_SUFFIXES, ".txt"):
+    if suffix and target.suffix != suffix and target.suffix in READERS:
         raise UserError(f"{target} is named like a table, but would get a {suffix} file. End its name in {suffix}.")
     return target
 

@@ -54,12 +54,15 @@ class Bundle:
     number: int
     files: Sequence[CorpusFile]
     parts: Location
-    ledger: Location  # which the driver wrote
+    ledger: Location  # the driver wrote it, so a worker that sees it shares the folder
     models: Mapping[str, Model]
     keep: Sequence[str] | None
 
     def messages(self, metric: str, pool: Pool, run: str, job_bytes: float) -> Iterator[Unit | Fed]:
-        """It ignores this run's parts: Ray repeats it after a node is lost, and needs the same messages then."""
+        """The bundle's units, and then `Fed`.
+
+        This run's own parts are ignored: Ray repeats the call after a node is lost, and needs the same messages then.
+        """
         self._check_outputs()
         model, plan = self.models[metric], self._plan()
         pending, parts = Results(plan, model, self.parts, run).pending, Parts(self.parts, model, run)
@@ -69,7 +72,7 @@ class Bundle:
         yield Fed(self.number, count, {code for task in plan.tasks for code in task.language_codes})
 
     def write(self, failures: int) -> Written:
-        """`failures` is the number of pairs that were found to be unscorable."""
+        """Writes each file's scores. `failures` is the number of pairs that could not be scored."""
         plan = self._plan()
         results = {metric: Results(plan, model, self.parts) for metric, model in self.models.items()}
         if sum(each.pending_count for each in results.values()) > failures:
@@ -78,7 +81,9 @@ class Bundle:
             )
         flags: FlagCounts = Counter()
         for task, file in zip(plan.tasks, self.files, strict=True):
-            flags += assemble(plan, task, results, {_ORIGIN: _address(file.input.files[0]).encode()})
+            (origin,) = file.input.files
+            address = origin.path if origin.is_local else origin.label
+            flags += assemble(plan, task, results, {_ORIGIN: address.encode()})
             file.mark_finished()
         for each in results.values():
             remove_unfinished(each.parts.folder)
@@ -115,7 +120,3 @@ class Bundle:
                     f"{file.output} holds the scores of {origin}, and those of {file.input.name} would replace them. "
                     "Choose another -o, or delete that file."
                 )
-
-
-def _address(file: Location) -> str:
-    return file.path if file.is_local else file.label

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -44,7 +43,7 @@ def corpus_files(corpus: Input, folder: OutputFolder, settings: str, from_common
     if any(len(single.files) != 1 or single.files[0].is_pipe for _, single in singles):
         raise UserError(f"--per-file takes files that each hold a whole table. Leave it out to score {corpus.name}.")
     common = posixpath.commonpath([posixpath.dirname(file.path) for file in corpus.files]) if from_common_folder else ""
-    inputs = set(map(_real_path, corpus.files))
+    inputs = {file.real_path for file in corpus.files}
     files: dict[str, CorpusFile] = {}
     for name, single in singles:
         (file,) = single.files
@@ -54,7 +53,7 @@ def corpus_files(corpus: Input, folder: OutputFolder, settings: str, from_common
             raise UserError(
                 f"{files[output.path].input.name} and {file} would both be written to {output}. Rename one."
             )
-        if _real_path(output) in inputs:
+        if output.real_path in inputs:
             raise UserError(f"{output} is an input of this command and would be overwritten. Choose another -o.")
         size, version = _version(file)
         recipe = version and fingerprint(name, version, settings)
@@ -86,10 +85,6 @@ def in_bundles(files: Sequence[CorpusFile]) -> Iterator[list[CorpusFile]]:
 
 def _version(file: Location) -> tuple[int, str | None]:
     with file.reading():
-        info = file.patiently(file.fs.info, _real_path(file))
+        info = file.patiently(file.fs.info, file.real_path)
     marks = [info[key] for key in _VERSION_KEYS if info.get(key)]
     return info["size"] or 0, repr([info["size"], *marks]) if marks else None
-
-
-def _real_path(file: Location) -> str:
-    return os.path.realpath(file.path) if file.is_local else file.path

@@ -47,6 +47,7 @@ READERS: dict[str, Reader] = {
     ".mqxliff": _read_xml,
     ".xml": _read_xml,
 }
+TABLE_SUFFIXES = tuple(suffix for suffix in READERS if suffix != ".txt")  # a .txt file may be plain text too
 
 # A pipe has no name to go by. Anything else in one is taken for CSV or TSV.
 _BY_FIRST_BYTES: dict[tuple[bytes, ...], Reader] = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,9 +15,10 @@ from qe_ray.formatting import counted
 from qe_ray.signature import Signatures
 from qe_ray.tables.columns import direction_column, with_columns
 from qe_ray.tables.compression import COMPRESSORS
-from qe_ray.tables.locations import TABLE_SUFFIXES, Location, Paths, as_paths
+from qe_ray.tables.locations import Location, Paths, as_paths
 from qe_ray.tables.outputs import atomic, output_file
 from qe_ray.tables.parquet import signed, stored_signatures
+from qe_ray.tables.readers.formats import TABLE_SUFFIXES
 from qe_ray.tables.readers.pieces import slices
 from qe_ray.tables.writers.delimited import write_csv, write_tsv
 from qe_ray.tables.writers.jsonl import write_jsonl
@@ -98,9 +98,7 @@ def _with_direction_columns(schema: pa.Schema, batches: Iterable[pa.Table]) -> t
     signatures = stored_signatures(schema, "the result")
     marks = {direction_column(name): signature.lower_is_better for name, signature in signatures.items()}
     added = [mark for mark, is_lower_better in marks.items() if is_lower_better]
-    kept = [
-        field for field in schema if field.name not in marks
-    ]  # an earlier model's mark may be untrue of these scores
+    kept = [field for field in schema if field.name not in marks]  # an earlier model's mark may no longer hold
     if not added and len(kept) == len(schema):
         return schema, batches
     marked = pa.schema([*kept, *(pa.field(mark, pa.bool_()) for mark in added)])
@@ -116,7 +114,7 @@ def _aligned_targets(targets: list[Location]) -> AlignedTargets:
             f"clean.de; not {' '.join(map(str, targets)) or 'nothing'}. Put the tables to read before -o."
         )
     sources, translations = targets
-    if os.path.realpath(sources.path) == os.path.realpath(translations.path):
+    if sources.real_path == translations.real_path:
         raise UserError(f"-o names {sources} twice. Give the sources and the translations a file each.")
     return AlignedTargets(sources.fs, sources.path, sources.label, translations)
 
