@@ -1,20 +1,17 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Mapping
-from contextlib import nullcontext
 
 import pyarrow as pa
 
 from qe_ray.models.whisper import WhisperModel
 from qe_ray.options import BEAMS, WHISPER, JobOptions, ModelOptions, ReadOptions
-from qe_ray.scoring.folder import job_folder
+from qe_ray.scoring.folder import held_folder
 from qe_ray.scoring.placement import job_device
 from qe_ray.scoring.transcripts import TranscriptionJob, TranscriptionTask
 from qe_ray.tables.inputs import Input, TableLike
 from qe_ray.tables.locations import PathLike
-from qe_ray.tables.outputs import OutputFolder, output_location
 from qe_ray.tables.parquet import read_whole
 
 TRANSCRIBED = "transcribed.parquet"
@@ -46,14 +43,12 @@ def transcribe(
     job_options = JobOptions(actors, address, gpu_wait, on_error)
     reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
     table_input = Input.of(table, reading, skip_bad_lines=on_error == "skip")
-    with tempfile.TemporaryDirectory() if output is None else nullcontext(output) as folder_name:
-        folder = OutputFolder(output_location(folder_name), "transcribe", table_input.files)
+    model_options = ModelOptions(device=job_device(device, job_options), precision=precision)
+    whisper = WhisperModel(os.fspath(model), model_options, beams)
+    with held_folder(output, "transcribe", table_input, [whisper]) as folder:
         folder.check([TRANSCRIBED])
-        model_options = ModelOptions(device=job_device(device, job_options), precision=precision)
-        whisper = WhisperModel(os.fspath(model), model_options, beams)
-        with job_folder(folder) as work:
-            task = TranscriptionTask(table_input, folder.location / TRANSCRIBED, whisper, work.spool())
-            job = TranscriptionJob([task], {"whisper": whisper}, job_options, work)
-            folder.begin([TRANSCRIBED])
-            job.run()
-            return read_whole(task.output) if return_rows else task.written_schema.empty_table()
+        task = TranscriptionTask(table_input, folder.file(TRANSCRIBED), whisper, folder.spool())
+        job = TranscriptionJob([task], {"whisper": whisper}, job_options, folder)
+        folder.begin([TRANSCRIBED])
+        job.run()
+        return read_whole(task.output) if return_rows else task.written_schema.empty_table()
