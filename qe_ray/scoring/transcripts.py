@@ -18,8 +18,8 @@ from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.results import Results
 from qe_ray.scoring.summary import Wording
 from qe_ray.scoring.task import Task
-from qe_ray.tables.clips import AUDIO, AUDIO_PATH, located
-from qe_ray.tables.columns import TEXT, Wanted, fold, is_audio, is_text, with_columns
+from qe_ray.tables.clips import AUDIO, AUDIO_PATH
+from qe_ray.tables.columns import TEXT, Wanted, fold, with_columns
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import signed
@@ -35,32 +35,12 @@ class TranscriptionTask(Task):
 
     def __init__(self, table_input: Input, output: Location, whisper: WhisperModel, spool: Spool) -> None:
         super().__init__(table_input, output, {"whisper": whisper}, spool)
-        self._whisper, self._embeds_audio = whisper, False
-
-    def with_absolute_paths(self, batch: pa.Table, first_row: int) -> pa.Table:
-        """The batch with paths that also lead to the clips from the output's folder."""
-        if self._embeds_audio:  # its paths were not used, and are only labels
-            return batch
-        for field in batch.schema:
-            if field.name in (AUDIO, AUDIO_PATH) and is_text(field.type):
-                paths = [self._absolute(path, row) for row, path in enumerate(batch[field.name].to_pylist(), first_row)]
-                batch = with_columns(batch, {field.name: pa.array(paths, field.type)})
-        return batch
-
-    def _absolute(self, path: str | None, row: int) -> str | None:
-        if not (path and path.strip()):
-            return path
-        try:
-            clip = located(path.strip(), self.input.file_of(row))
-        except UserError:  # it is no path, and the row is flagged
-            return path
-        return clip.path if clip.is_local else clip.label
+        self._whisper = whisper
 
     def _columns_read(self) -> Wanted:
         return Wanted(optional=(AUDIO, AUDIO_PATH, "src_text", *LANGUAGE_FIELDS))
 
     def _check(self, batch: pa.Table, first_row: int) -> None:
-        self._embeds_audio |= any(map(is_audio, batch.schema))
         spellings = model_input(batch, ("src_lang",))["src_lang"].to_pylist()
         for spelling in dict.fromkeys(spellings):
             try:
@@ -76,7 +56,6 @@ class TranscriptionJob(Job):
 
     def write(self) -> None:
         (task,), (results,) = self.plan.tasks, self.results.values()
-        assert isinstance(task, TranscriptionTask)
         kept = task.kept_columns(task.schema.names)
         renamed = _out_of_the_way(kept)
         flagged: Counter[str] = Counter()
@@ -85,7 +64,7 @@ class TranscriptionJob(Job):
             for batch, rows in self.plan.batches(task):
                 added = _added_columns(results, rows)
                 _name_flagged_rows(added[_FLAGS], task, rows.start, flagged)
-                carried = task.with_absolute_paths(batch.select(kept), rows.start)
+                carried = batch.select(kept)
                 yield with_columns(carried.rename_columns([renamed.get(name, name) for name in kept]), added)
 
         written = batches()

@@ -12,7 +12,7 @@ import xxhash
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
-from qe_ray.tables.columns import TEXT, is_audio, is_text, missing_column
+from qe_ray.tables.columns import TEXT, is_audio, is_text, missing_column, with_columns
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location
 from qe_ray.tables.sound import wav_of
@@ -34,7 +34,10 @@ class Clips:
         self._missing = 0
 
     def keyed(self, batch: pa.Table, first_row: int) -> pa.Table:
-        """The batch without embedded sound, and with each clip's key. A row without a clip is refused or named."""
+        """The batch as it is written: without embedded sound, or else with absolute paths, and with each clip's key.
+
+        A row without a clip is refused, or under --on-error skip named.
+        """
         if AUDIO not in batch.column_names and AUDIO_PATH not in batch.column_names:
             way_out = "It needs that or audio_path. Name yours with --column audio=YOUR_NAME."
             raise missing_column(self._input.name, AUDIO, self._input.column_names, way_out)
@@ -45,8 +48,11 @@ class Clips:
             except UserError as problem:
                 keys.append(None)
                 self._reject(f"{self._input.where(row)} has no audio: {problem}")
-        embedded = [field.name for field in batch.schema if is_audio(field)]
-        return batch.drop_columns(embedded).append_column(CLIP_KEY, pa.array(keys, TEXT))
+        if embedded := [field.name for field in batch.schema if is_audio(field)]:
+            batch = batch.drop_columns(embedded)  # any paths beside it are only labels, and stay as they are
+        else:
+            batch = self._with_absolute_paths(batch, first_row)
+        return batch.append_column(CLIP_KEY, pa.array(keys, TEXT))
 
     def content(self, batch: pa.Table, index: int, row: int) -> bytes:
         """The sound file of the batch's row `index`, which is row `row` of the pass."""
@@ -57,6 +63,15 @@ class Clips:
         """Every sound file of a small table that was read whole."""
         self.keyed(table, 0)  # names a row that has none
         return [self.content(table, row, row) for row in range(len(table))]
+
+    def _with_absolute_paths(self, batch: pa.Table, first_row: int) -> pa.Table:
+        """Such paths also lead to the clips from the output's folder."""
+        for field in batch.schema:
+            if field.name in (AUDIO, AUDIO_PATH) and is_text(field.type):
+                paths = enumerate(batch[field.name].to_pylist(), first_row)
+                absolute = [_absolute(path, self._input.file_of(row)) for row, path in paths]
+                batch = with_columns(batch, {field.name: pa.array(absolute, field.type)})
+        return batch
 
     def _reject(self, problem: str) -> None:
         if not self._input.skips_bad_lines:
@@ -81,7 +96,7 @@ class Clips:
         paths = [batch[AUDIO_PATH][index]] if AUDIO_PATH in batch.column_names else []
         for path in (members.get("path", pa.NA), *paths):
             if is_text(path.type) and (name := (path.as_py() or "").strip()):
-                return located(name, self._input.file_of(row))
+                return _located(name, self._input.file_of(row))
         raise UserError("it holds neither the bytes of a sound file nor a path to one.")
 
 
@@ -105,7 +120,17 @@ def _embedded(members: dict[str, pa.Scalar]) -> memoryview | None:
         raise UserError("its `array` and `sampling_rate` are not one channel of samples and their rate.") from error
 
 
-def located(name: str, table: Location | None) -> Location:
+def _absolute(path: str | None, table: Location | None) -> str | None:
+    if not (path and path.strip()):
+        return path
+    try:
+        clip = _located(path.strip(), table)
+    except UserError:  # it is no path, and the row is flagged
+        return path
+    return clip.path if clip.is_local else clip.label
+
+
+def _located(name: str, table: Location | None) -> Location:
     """A path is relative to the table's folder. For a table in memory or in a pipe, that is the current folder."""
     if name.startswith(_OBJECT_STORES):
         return Location.of(name)

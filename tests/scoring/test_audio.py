@@ -57,6 +57,11 @@ def test_a_path_is_relative_to_its_own_table(tmp_path, column):
     assert scored["qe_score"].to_pylist() == [*PACES, 1, *PACES[1:]]
 
 
+def test_the_outputs_paths_still_lead_to_the_clips(tmp_path):
+    qe_ray.score(table_of_paths(tmp_path / "corpus"), tmp_path / "out", model=Pace())
+    assert qe_ray.score(tmp_path / "out", model={"again": Pace()})["again"].to_pylist() == PACES
+
+
 def test_a_clip_is_known_by_its_content(tmp_path):
     table, model = table_of_paths(tmp_path), Pace(tmp_path / "log")
     qe_ray.score(table, tmp_path / "out", model=model)
