@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,14 +18,14 @@ from qe_ray.scoring.results import Results
 from qe_ray.scoring.summary import Wording
 from qe_ray.scoring.task import Task
 from qe_ray.tables.clips import AUDIO, AUDIO_PATH
-from qe_ray.tables.columns import TEXT, Wanted, fold, with_columns
+from qe_ray.tables.columns import TEXT, Wanted, with_columns, with_results
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import signed
 from qe_ray.tables.spool import Spool
 from qe_ray.tables.writers import write_table
 
-_CONFIDENCE, _FLAGS = "transcript_confidence", "transcript_flags"
+_FLAGS = "transcript_flags"
 _ROWS_NAMED = 5  # for each flag
 
 
@@ -57,47 +56,29 @@ class TranscriptionJob(Job):
     def write(self) -> None:
         (task,), (results,) = self.plan.tasks, self.results.values()
         kept = task.kept_columns(task.schema.names)
-        renamed = _out_of_the_way(kept)
+        header = with_results(task.schema.empty_table().select(kept), _added_columns(results, slice(0, 0)))
+        written_names = header.column_names[: len(kept)]
         flagged: Counter[str] = Counter()
 
         def batches() -> Iterator[pa.Table]:
             for batch, rows in self.plan.batches(task):
                 added = _added_columns(results, rows)
                 _name_flagged_rows(added[_FLAGS], task, rows.start, flagged)
-                carried = batch.select(kept)
-                yield with_columns(carried.rename_columns([renamed.get(name, name) for name in kept]), added)
+                yield with_columns(batch.select(kept).rename_columns(written_names), added)
 
-        written = batches()
-        first = next(written)
-        task.written_schema = signed(first.schema, task.input.signatures)
-        write_table(task.output, task.written_schema, chain([first], written))
+        task.written_schema = signed(header.schema, task.input.signatures)
+        write_table(task.output, task.written_schema, batches())
         if flagged:
             say("Flagged rows: " + ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flagged.items())))
-        if "src_text" in renamed:
-            say(f"The table's own src_text is kept as {renamed['src_text']}")
         if scored := ", ".join(task.input.signatures):
             say(f"The scores in {scored} were made with the earlier src_text, so score the table again")
-
-
-def _out_of_the_way(names: list[str]) -> dict[str, str]:
-    """A new name for each column that has one of the names that transcription writes."""
-    taken, renamed = set(map(fold, names)), {}
-    for name in names:
-        if fold(name) in ("src_text", _CONFIDENCE, _FLAGS):
-            new_name, number = f"{name}_original", 1
-            while fold(new_name) in taken:
-                number += 1
-                new_name = f"{name}_original_{number}"
-            taken.add(fold(new_name))
-            renamed[name] = new_name
-    return renamed
 
 
 def _added_columns(results: Results, rows: slice) -> dict[str, pa.ChunkedArray]:
     taken = results.take(rows)
     return {
         "src_text": taken["transcript"].cast(TEXT),
-        _CONFIDENCE: taken["qe_score"],
+        "transcript_confidence": taken["qe_score"],
         _FLAGS: pc.fill_null(taken[_FLAGS], pa.scalar(["unreadable"], taken[_FLAGS].type)),
     }
 

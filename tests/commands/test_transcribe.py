@@ -165,7 +165,7 @@ def test_no_earlier_column_is_lost():
     rows = {"audio": [sound_file(np.zeros(RATE))], "src_text": ["a"], "src_text_original": ["b"]}
     (row,) = qe_ray.transcribe(rows | {"transcript_flags": ["c"], "audio_path": ["1.wav"]}, model=TINY).to_pylist()
     assert row["audio_path"] == "1.wav"
-    assert [row[name] for name in ("src_text", "src_text_original", "src_text_original_2")] == ["", "b", "a"]
+    assert [row[name] for name in ("src_text", "src_text_original", "src_text_original_original")] == ["", "b", "a"]
     assert row["transcript_flags_original"] == "c"
 
 
