@@ -13,18 +13,15 @@ from contextlib import nullcontext
 
 import qe_ray
 from qe_ray import console
-from qe_ray.cli import calibration, decisions, explain, jobs, llm, scoring, speech
+from qe_ray.cli import calibration, decisions, jobs, scoring
 from qe_ray.cli.parser import Commands, Parser
 from qe_ray.errors import MismatchError, UserError
 
 _PURPOSES = {
     "the whole job": jobs,
-    "start from audio": speech,
     "run a model": scoring,
     "hold scores against human judgement": calibration,
     "act on scores": decisions,
-    "find the words behind a score": explain,
-    "correct translations": llm,
 }
 _WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "rerank", "filter", "fetch", "postedit")
 
@@ -71,10 +68,10 @@ def build_parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
-    handler = arguments.pop("handler")
+    command, handler = arguments.pop("command"), arguments.pop("handler")
     with console.attached():
         try:
-            with _ShortCommand() if handler.__name__ in _WITHOUT_A_MODEL else nullcontext():
+            with _ShortCommand() if command in _WITHOUT_A_MODEL else nullcontext():
                 handler(**arguments)
             sys.stdout.flush()
         except UserError as error:

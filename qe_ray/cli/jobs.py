@@ -6,30 +6,28 @@ from typing import Any
 
 import qe_ray
 from qe_ray import options, summaries
-from qe_ray.cli.calibration import add_fitting, add_primary
-from qe_ray.cli.metric_options import add_direction
-from qe_ray.cli.model_options import add_scoring
-from qe_ray.cli.parser import CALIBRATION_HELP, Commands, add_output, add_reading
+from qe_ray.cli import arguments as shared
+from qe_ray.cli.parser import Commands
 from qe_ray.formatting import text_table
 from qe_ray.options import COMETKIWI_22, OPEN_MODEL
 
 
 def add_commands(commands: Commands) -> None:
-    parser = commands.add(demo, "the whole job on a bundled sample, with an open model", None)
-    add_output(parser, "DIR", f"default: {options.DEMO_OUTPUT}", required=False)
-    parser.add_argument("--device", choices=options.DEVICES)
+    parser = commands.add("demo", "the whole job on a bundled sample, with an open model", demo, tables=None)
+    shared.add_output(parser, "DIR", f"default: {options.DEMO_OUTPUT}", required=False)
+    parser.add_argument("--device", choices=options.DEVICES, help="default: a GPU if this machine has one")
 
-    parser = commands.add(run, "the whole job: score, calibrate, evaluate and submit", None)
+    parser = commands.add("run", "the whole job: score, calibrate, evaluate and submit", run, tables=None)
     parser.add_argument("--train", nargs="+", metavar="TABLE", help="rows with human scores, to calibrate on")
-    parser.add_argument("--calibration", metavar="C", help=f"in place of --train: {CALIBRATION_HELP}")
+    parser.add_argument("--calibration", metavar="C", help=f"in place of --train: {shared.CALIBRATION_HELP}")
     parser.add_argument("--dev", nargs="+", metavar="TABLE", help="rows with human scores, to evaluate on")
     parser.add_argument("--test", nargs="+", metavar="TABLE", help="the rows to submit")
-    add_output(parser, "DIR", "a folder or URL; running again resumes")
-    add_primary(parser)
-    add_fitting(parser)
-    add_direction(parser)
-    add_scoring(parser)
-    add_reading(parser)
+    shared.add_output(parser, "DIR", "a folder or URL; running again resumes")
+    shared.add_primary(parser)
+    shared.add_fitting(parser)
+    shared.add_direction(parser)
+    shared.add_scoring(parser)
+    shared.add_reading(parser)
 
 
 def demo(**arguments: Any) -> None:

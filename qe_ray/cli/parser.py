@@ -1,4 +1,4 @@
-"""The parser that every command uses, and the options that several share.
+"""The parser that every command uses.
 
 Arguments have the names of the Python functions' keywords. One that is left out is not passed on, so
 defaults live in those functions.
@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-TABLE_HELP = "Parquet, JSON, CSV, TSV, .xlsx, TMX, XLIFF or WMT's files: paths, folders, globs, URLs, or - for a pipe"
-FILE_HELP = "a .parquet, .jsonl, .csv, .tsv or .xlsx file, or .txt for the translations alone"
-CALIBRATION_HELP = "a calibration.json, or `paper` for the published widths"
+import qe_ray
+
+_TABLE_HELP = "Parquet, JSON, CSV, TSV, .xlsx, TMX, XLIFF or WMT's files: paths, folders, globs, URLs, or - for a pipe"
 
 
 class _Store(argparse.Action):
@@ -33,13 +33,13 @@ class _Store(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-class _OutputFiles(_Store):
+class OutputFiles(_Store):
     """One file, or two that belong together, which a second -o must not make up by accident."""
 
     adds_up = False
 
 
-class _ColumnMapping(argparse.Action):
+class ColumnMapping(argparse.Action):
     """Gathers each --column OURS=YOURS into one dictionary."""
 
     def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None) -> None:
@@ -86,42 +86,24 @@ def _could_be_read(name: str) -> bool:
 
 
 class Commands:
-    """The subcommands. Each has a handler that takes its arguments as keywords and prints its result."""
+    """The subcommands. `summaries` has a line about each, in the order in which they were added."""
 
     def __init__(self, parser: Parser) -> None:
-        self._subparsers = parser.add_subparsers(required=True, metavar="COMMAND", help=argparse.SUPPRESS)
+        self._subparsers = parser.add_subparsers(
+            dest="command", required=True, metavar="COMMAND", help=argparse.SUPPRESS
+        )
         self.summaries: dict[str, str] = {}
 
-    def add(self, handler: Callable[..., None], summary: str, tables: str | None = "+") -> Parser:
-        """`tables` is the `nargs` of the TABLE argument, or None for a command without one."""
-        name = handler.__name__
+    def add(
+        self, name: str, summary: str, handler: Callable[..., None] | None = None, tables: str | None = "+"
+    ) -> Parser:
+        """`handler` takes the arguments as keywords and prints the result. Without one, `qe_ray.NAME` is called.
+
+        `tables` is the `nargs` of the TABLE argument, or None for a command without one.
+        """
         self.summaries[name] = summary
         parser = self._subparsers.add_parser(name, prog=f"qe-ray {name}", description=summary)
-        parser.set_defaults(handler=handler)
+        parser.set_defaults(handler=handler or (lambda **arguments: getattr(qe_ray, name)(**arguments)))
         if tables:
-            parser.table = parser.add_argument("table", nargs=tables, metavar="TABLE", help=TABLE_HELP)
+            parser.table = parser.add_argument("table", nargs=tables, metavar="TABLE", help=_TABLE_HELP)
         return parser
-
-
-def add_output(parser: Parser, kind: str, about: str, required: bool = True) -> None:
-    parser.add_argument("-o", "--output", required=required, metavar=kind, help=about)
-
-
-def add_table_output(parser: Parser) -> None:
-    about = f"{FILE_HELP}; or two files, such as clean.en clean.de, for the sources and the translations"
-    parser.add_argument("-o", "--output", action=_OutputFiles, nargs="+", required=True, metavar="FILE", help=about)
-    parser.let_tables_follow_output()
-
-
-def add_reading(parser: Parser) -> None:
-    group = parser.add_argument_group("reading")
-    group.add_argument(
-        "--column",
-        dest="columns",
-        action=_ColumnMapping,
-        metavar="OURS=YOURS",
-        help="say which column is which, such as src_text=english, or src_text=3 for a table without a header",
-    )
-    group.add_argument("--src-lang", metavar="CODE", help="the source language of rows that state none")
-    group.add_argument("--tgt-lang", metavar="CODE", help="the target language of rows that state none")
-    group.add_argument("--encoding", help="the encoding of text files; default: UTF-8")

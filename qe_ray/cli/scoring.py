@@ -1,4 +1,4 @@
-"""The commands that run or fetch a model: score, verify and fetch."""
+"""The commands that run or fetch a model: score, transcribe, verify and fetch."""
 
 from __future__ import annotations
 
@@ -7,53 +7,52 @@ from typing import Any
 
 import qe_ray
 from qe_ray import options
-from qe_ray.cli.model_options import add_model, add_scoring
-from qe_ray.cli.parser import Commands, Parser, add_output, add_reading
+from qe_ray.cli import arguments as shared
+from qe_ray.cli.parser import Commands
 from qe_ray.console import say
 from qe_ray.errors import UserError
 
 
 def add_commands(commands: Commands) -> None:
-    parser = commands.add(score, "score tables, or plain text files as comet-score does", "*")
-    add_output(parser, "DIR", "gets scores.parquet; running again resumes", required=False)
+    parser = commands.add("score", "score tables, or plain text files as comet-score does", score, tables="*")
+    shared.add_output(parser, "DIR", "gets scores.parquet; running again resumes", required=False)
     parser.add_argument("--keep", nargs="+", metavar="COLUMN", help="write only these of the input's columns")
-    parser.add_argument(
-        "--on-error",
-        choices=options.ON_ERROR,
-        help="skip passes over an unreadable line, and gives an unscorable row a null and a flag",
-    )
-    parser.add_argument(
-        "--per-file",
-        action="store_true",
-        help="for a large corpus: workers write DIR/scores/NAME.parquet for each file",
-    )
-    _add_plain_text(parser)
-    add_scoring(parser)
-    add_reading(parser)
+    about = "`skip` passes over an unreadable line, and gives an unscorable row a null and a flag"
+    parser.add_argument("--on-error", choices=options.ON_ERROR, help=about)
+    about = "for a large corpus: workers write DIR/scores/NAME.parquet for each file"
+    parser.add_argument("--per-file", action="store_true", help=about)
+    _add_comet_score_options(shared.add_plain_text(parser))
+    shared.add_scoring(parser)
+    shared.add_reading(parser)
 
-    parser = commands.add(verify, "check this engine against unbabel-comet and published scores", "*")
-    parser.add_argument(
-        "--rows", type=int, metavar="N", help=f"how many rows to compare; default: {options.VERIFIED_ROWS}"
-    )
-    add_model(parser)
-    add_reading(parser)
+    parser = commands.add("transcribe", "fill src_text from each row's audio, with Whisper", transcribe)
+    shared.add_output(parser, "DIR", "gets transcribed.parquet; running again resumes")
+    about = "`skip` gives a missing or damaged clip a null and a flag"
+    parser.add_argument("--on-error", choices=options.ON_ERROR, help=about)
+    group = parser.add_argument_group("transcribing")
+    group.add_argument("--model", help=f"a Whisper's Hub id or folder; default: {options.WHISPER}")
+    about = f"the width of the search; 1 is greedy, and faster; default: {options.BEAMS}"
+    group.add_argument("--beams", type=int, metavar="N", help=about)
+    shared.add_device(group)
+    shared.add_actors(group)
+    shared.add_reading(parser)
 
-    parser = commands.add(fetch, "save a model and text-only tables for a machine with no network", "*")
-    add_output(parser, "DIR", "gets model/ and a Parquet file for each table")
-    parser.add_argument("--model", help=f"default: {options.COMETKIWI_22}")
+    parser = commands.add("verify", "check a model's scores on this device and in this precision", verify, tables="*")
+    parser.add_argument("--rows", type=int, metavar="N", help=f"how many to compare; default: {options.VERIFIED_ROWS}")
+    shared.add_model(parser)
+    shared.add_use_reference(parser)
+    shared.add_reading(parser)
+
+    parser = commands.add("fetch", "save a model and text-only tables for a machine with no network", fetch, tables="*")
+    shared.add_output(parser, "DIR", "gets model/ and a Parquet file for each table")
+    parser.add_argument("--model", help=f"a metric or a Whisper; default: {options.COMETKIWI_22}")
     parser.add_argument("--no-model", dest="model", nargs=0, const=None, help="save tables only")
-    add_reading(parser)
+    shared.add_reading(parser)
 
 
-def _add_plain_text(parser: Parser) -> None:
-    group = parser.add_argument_group("plain text, as for comet-score")
-    group.add_argument("-s", "--sources", nargs="+", metavar="FILE", help="a file, or a quoted glob of shards")
-    group.add_argument("-t", "--translations", nargs="+", metavar="FILE", help="one system a file")
-    group.add_argument("-r", "--references", nargs="+", metavar="FILE")
-    group.add_argument("--num_samples", "--num-samples", type=int, metavar="N", help="-t has N lines for each source")
-    group.add_argument(
-        "--to_json", "--to-json", metavar="FILE", help="write each segment's score in comet-score's layout"
-    )
+def _add_comet_score_options(group: Any) -> None:
+    group.add_argument("-r", "--references", nargs="+", metavar="FILE", help="for a model that reads references")
+    group.add_argument("--to_json", "--to-json", metavar="FILE", help="write each segment's score as comet-score does")
     group.add_argument("--gpus", type=int, metavar="N", help="0 is --device cpu; N is --device cuda --actors N")
     group.add_argument("--batch_size", "--batch-size", help=argparse.SUPPRESS)
     group.add_argument("--quiet", "--only_system", dest="ignored", action="store_true", help=argparse.SUPPRESS)
@@ -69,10 +68,10 @@ def score(table: list[str] | None = None, **arguments: Any) -> None:
         raise UserError("Say where the scores go, with -o DIR.")
     json_file = comet_score.translate_arguments(arguments, plain_text=not table)
     if arguments.get("per_file"):
-        qe_ray.score(table or None, **arguments)
+        qe_ray.score(table, **arguments)
         say(f"The scores are in {arguments['output'].rstrip('/')}/scores")
         return
-    scored = qe_ray.score(table or None, **arguments, return_rows="output" not in arguments)
+    scored = qe_ray.score(table, **arguments, return_rows="output" not in arguments)
     signatures = stored_signatures(scored.schema, "the scores")
     file = Location.of(arguments["output"]) / SCORES if "output" in arguments else None
     if not table:
@@ -87,10 +86,17 @@ def score(table: list[str] | None = None, **arguments: Any) -> None:
         say("Add -o DIR or --to_json FILE to keep each segment's score")
 
 
-def verify(table: list[str] | None = None, **arguments: Any) -> None:
+def transcribe(output: str, **arguments: Any) -> None:
+    from qe_ray.commands.transcribe import TRANSCRIBED
+
+    qe_ray.transcribe(output=output, **arguments, return_rows=False)
+    say(f"Wrote {output.rstrip('/')}/{TRANSCRIBED}")
+
+
+def verify(**arguments: Any) -> None:
     from qe_ray.commands.verify import checks_table
 
-    print(checks_table(qe_ray.verify(table or None, **arguments)))
+    print(checks_table(qe_ray.verify(**arguments)))
 
 
 def fetch(table: list[str] | None = None, **arguments: Any) -> None:

@@ -5,7 +5,8 @@ import argparse
 import pytest
 
 from qe_ray.cli import build_parser
-from qe_ray.cli.parser import Commands, Parser, add_table_output
+from qe_ray.cli.arguments import add_table_output
+from qe_ray.cli.parser import Commands, Parser
 
 
 def commands():
@@ -68,7 +69,7 @@ def test_the_walk_finds_an_option_that_drops_a_value():
     ],
 )
 def test_tables_stand_before_two_outputs_or_on_either_side_of_one(line, table, output):
-    parser = Commands(Parser()).add(print, "")
+    parser = Commands(Parser()).add("rerank", "")
     add_table_output(parser)
     arguments = parser.parse_args(line.split())
     assert (arguments.table, arguments.output) == (table, output)
