@@ -8,8 +8,7 @@ import pyarrow as pa
 from qe_ray.console import say
 from qe_ray.devices import local_device
 from qe_ray.errors import UserError
-from qe_ray.explanation.parts import fitted_parts, named_parts, with_marked_errors
-from qe_ray.explanation.weighing import explanations, word_scores_column
+from qe_ray.explanation import explanations, fitted_parts, named_parts, with_marked_errors, word_scores_column
 from qe_ray.formatting import counted
 from qe_ray.models.explaining import ExplainableEngine, Explainer
 from qe_ray.models.protocol import Model
