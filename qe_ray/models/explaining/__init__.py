@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from qe_ray.models.protocol import Rows
+from qe_ray.words import WORD
 
 
 class Part(NamedTuple):
@@ -43,3 +44,12 @@ class ExplainableEngine(Protocol):
     """A loaded model that `explain` can use."""
 
     def explainer(self) -> Explainer: ...
+
+
+def words_and_tokens(text: str, offsets: Sequence[tuple[int, int]] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (start, end) of each word that has a token, and a (words, tokens) mask of the tokens that overlap it."""
+    words = np.array([word.span() for word in WORD.finditer(text)], np.int32).reshape(-1, 2)
+    starts, ends = np.reshape(offsets, (-1, 2)).T
+    overlaps = np.minimum(words[:, 1:], ends) > np.maximum(words[:, :1], starts)
+    has_token = overlaps.any(1)
+    return words[has_token], overlaps[has_token]

@@ -12,8 +12,7 @@ from torch.nn import functional
 
 from qe_ray.engine.encoder import Encoder
 from qe_ray.engine.packing import Batch
-from qe_ray.models.explaining import Explanation, Part
-from qe_ray.models.explaining.words import words_and_tokens
+from qe_ray.models.explaining import Explanation, Part, words_and_tokens
 from qe_ray.models.protocol import Rows, in_chunks
 from qe_ray.models.tokens import Tokeniser
 

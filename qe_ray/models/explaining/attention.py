@@ -15,8 +15,7 @@ from torch import Tensor
 
 from qe_ray.engine.attention import bias_matrix
 from qe_ray.engine.packing import Batch
-from qe_ray.models.explaining import Explanation, Part
-from qe_ray.models.explaining.words import words_and_tokens
+from qe_ray.models.explaining import Explanation, Part, words_and_tokens
 from qe_ray.models.protocol import Rows
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import qe_ray
 from benchmarks.stand_ins import build_plain
-from qe_ray.models.explaining.words import words_and_tokens
+from qe_ray.models.explaining import words_and_tokens
 from qe_ray.models.files import HubRepository
 from qe_ray.options import OPEN_MODEL
 from tests.models.explaining.oracles import assert_words, attention_times_norm, by_word
