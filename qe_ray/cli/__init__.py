@@ -23,6 +23,7 @@ _PURPOSES = {
     "hold scores against human judgement": calibration,
     "act on scores": decisions,
 }
+_RESUMABLE = ("demo", "run", "score", "transcribe", "postedit")
 _WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "rerank", "filter", "fetch", "postedit")
 
 
@@ -67,7 +68,8 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(build_parser().parse_args(argv))
+    words = sys.argv[1:] if argv is None else argv
+    arguments = vars(build_parser().parse_args(words or ["--help"]))
     command, handler = arguments.pop("command"), arguments.pop("handler")
     with console.attached():
         try:
@@ -81,7 +83,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(mismatch)
             return 1
         except KeyboardInterrupt:
-            console.say("qe-ray: interrupted. With the same -o, the same command takes up the finished work.")
+            advice = " With the same -o, the same command resumes." if command in _RESUMABLE else ""
+            console.say(f"qe-ray: interrupted.{advice}")
             return 130
         except BrokenPipeError:  # as under `| head`
             _discard_output()

@@ -1,4 +1,5 @@
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import qe_ray
+from qe_ray.cli import main
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
@@ -23,3 +25,10 @@ def test_help_shows_every_keyword(name):
     public = getattr(qe_ray, name)
     assert public.__doc__
     assert inspect.Parameter.VAR_KEYWORD not in [each.kind for each in inspect.signature(public).parameters.values()]
+
+
+def test_without_a_command_it_lists_them_all(capsys):
+    with pytest.raises(SystemExit):
+        main([])
+    listed = re.findall(r"^  ([a-z]+)  ", capsys.readouterr().out, re.MULTILINE)
+    assert sorted(listed) == [name for name in qe_ray.__all__ if name.islower() and name != "read_audio"]
