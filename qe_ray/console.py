@@ -75,7 +75,7 @@ def progress(total: int, unit: str, doing: str = "Scoring") -> Iterator[Callable
         nonlocal done, shown
         done += count
         now = time.monotonic()
-        if done == total or now - shown >= _LOG_LINE_SECONDS:
+        if count and (done == total or now - shown >= _LOG_LINE_SECONDS):
             shown, rate = now, done / max(now - started, 1e-6)
             left = tqdm.format_interval((total - done) / rate)
             say(f"{doing}: {done:,} of {total:,} {unit} ({done / total:.0%}), {rate:,.1f}/s, {left} left")
