@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -28,16 +28,20 @@ _WORD_TYPE = pa.struct({"start": pa.int32(), "end": pa.int32(), "weight": pa.flo
 def explanations(
     explainer: Explainer, parts: Sequence[Part], loaded: LoadedTable, fields: Sequence[str], keep_parts: bool = False
 ) -> list[Explanation]:
-    """One for each row. Its weights are the mean over the parts, unless `keep_parts` asks for each part's own."""
-    texts = {name: pc.fill_null(loaded.table[name], "") for name in fields}
+    """One for each row, computed once for equal rows. Its weights are the mean over the parts, unless `keep_parts`."""
+    texts = pa.table({name: pc.fill_null(loaded.table[name], "") for name in fields})
     # The rows of one source come out side by side, so a model that embeds it by itself does that once.
-    codes = np.column_stack([numbered(column) for column in texts.values()])
-    _, firsts, slots = np.unique(codes, axis=0, return_index=True, return_inverse=True)
-    distinct = []
-    for row, explanation in zip(firsts, _explained(explainer, parts, pa.table(texts).take(firsts)), strict=True):
-        if not np.isfinite(explanation.weights).all():
-            raise UserError(f"{loaded.where(row)}: its word scores are not finite. Try --precision fp32.")
-        distinct.append(explanation if keep_parts else explanation._replace(weights=explanation.weights.mean(1)))
+    codes = np.column_stack([numbered(column) for column in texts.columns])
+    _, first_rows, slots = np.unique(codes, axis=0, return_index=True, return_inverse=True)
+    distinct: list[Explanation] = []
+    with progress(len(first_rows), "distinct rows", "Explaining") as advance:
+        for chunk in in_chunks(texts.take(first_rows).to_pydict(), _CHUNK_ROWS):
+            for spans, weights, truncated in explainer.explain(chunk, parts):
+                if not np.isfinite(weights).all():
+                    row = loaded.where(first_rows[len(distinct)])
+                    raise UserError(f"{row}: its word scores are not finite. Try --precision fp32.")
+                distinct.append(Explanation(spans, weights if keep_parts else weights.mean(1), truncated))
+            advance(len(chunk["tgt_text"]))
     return [distinct[slot] for slot in slots.ravel()]
 
 
@@ -53,17 +57,9 @@ def word_scores_column(explained: Sequence[Explanation], rows: np.ndarray, lengt
     return pa.ListArray.from_arrays(np.cumsum([0, *counts]), words, mask=pa.array(is_null))
 
 
-def _explained(explainer: Explainer, parts: Sequence[Part], texts: pa.Table) -> Iterator[Explanation]:
-    with progress(len(texts), "rows", "Explaining") as advance:
-        for chunk in in_chunks(texts.to_pydict(), _CHUNK_ROWS):
-            explained = explainer.explain(chunk, parts)
-            advance(len(explained))
-            yield from explained
-
-
 def named_parts(explainer: Explainer, names: Sequence[str]) -> list[Part]:
     """A name is a layer, such as 18, which stands for all its heads, or one head, such as 18.3."""
-    chosen = []
+    chosen: list[Part] = []
     for name in names:
         matching = [part for part in explainer.parts if name in (str(part), str(part.layer))]
         if not matching:
@@ -106,11 +102,12 @@ def fitted_parts(explainer: Explainer, marked: LoadedTable, fields: Sequence[str
             f"Check that the offsets in {HUMAN_SPANS} count characters of tgt_text."
         )
     if len(long_words) < _FEW_SEGMENTS:
-        say(f"Only {counted(len(long_words), 'row')} can be measured, so chance has much say in the fit.")
+        say(f"Only {counted(len(long_words), 'row')} can be measured, so the choice of layers is partly luck.")
     ranked = np.argsort([-aucs(column).mean() for column in weights.T], kind="stable")[:_MOST_PARTS]
-    together = [aucs(weights[:, ranked[:count]].mean(1)).mean() for count in range(1, len(ranked) + 1)]
-    say(f"AUC on those rows: {max(together):.3f}, and {long_words.mean():.3f} for calling long words errors")
-    return sorted(explainer.parts[index] for index in ranked[: np.argmax(together) + 1])
+    choices = [ranked[:count] for count in range(1, len(ranked) + 1)]
+    choice_aucs = [aucs(weights[:, choice].mean(1)).mean() for choice in choices]
+    say(f"AUC on those rows: {max(choice_aucs):.3f}, against {long_words.mean():.3f} for taking long words as errors")
+    return sorted(explainer.parts[index] for index in choices[np.argmax(choice_aucs)])
 
 
 def _human_spans(loaded: LoadedTable) -> pl.DataFrame:

@@ -24,7 +24,7 @@ from qe_ray.tables.metrics import MetricLike, Names, chosen_metric
 from qe_ray.tables.spans import HUMAN_SPANS, WORD_SCORES
 from qe_ray.tables.writers import deliver, table_target
 
-_CONTEXT = ("src_text", "ref_text")  # which of these are needed is known only once the model is
+_OTHER_TEXTS = ("src_text", "ref_text")  # optional when the table is read, since its model is not yet known
 
 
 def explain(
@@ -61,7 +61,7 @@ def explain(
     table_input = Input.of(table, reading)
     needs_metric = worst is not None or metric is not None
     metrics = chosen_metric(metric, table_input) if needs_metric else None
-    loaded = LoadedTable.read(table_input, metrics, ("tgt_text",), _CONTEXT, everything=True, allow_null=True)
+    loaded = LoadedTable.read(table_input, metrics, ("tgt_text",), _OTHER_TEXTS, everything=True, allow_null=True)
     loaded = loaded.directed(lower_is_better, higher_is_better)
 
     options = ModelOptions(device=local_device(device), precision=precision)
@@ -78,7 +78,8 @@ def explain(
     explainer = _explainer_of(opened)
     if marked:
         layer_names = list(map(str, fitted_parts(explainer, marked, opened.fields)))
-    layer_names = layer_names or [str(explainer.default_layer)]
+    elif not layer_names:
+        layer_names = [str(explainer.default_layer)]
     parts = named_parts(explainer, layer_names)
     say(f"Explaining {counted(len(chosen), 'row')} with {opened.name}")
     say(f"Words are weighed by {explainer.method}, at --layers {' '.join(layer_names)}")
