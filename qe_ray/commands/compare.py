@@ -70,7 +70,10 @@ def compare(
 
 def _read(table_input: Input, metric: MetricLike | None, by: str | None, for_report: bool) -> LoadedTable:
     metrics = chosen_metrics(metric, table_input)
-    optional = ["doc_id", "src_text", "score", *FLAG_COLUMNS]
+    optional = ["doc_id", "src_text", "score", "flags"]
+    # Reading the translations takes a while. They are needed to find flags, or to tell them from blank references.
+    if not table_input.has_current_flags or any(signature.reference for signature in table_input.peek()[1].values()):
+        optional += FLAG_COLUMNS
     optional += [detail_column(column, COUNTS) for column in possible_columns(metrics)]
     if by:
         optional.append(by)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
 import pyarrow as pa
 
 from qe_ray.calibration.calibration import Calibration
@@ -52,4 +53,6 @@ def rerank(
         merit = loaded.metric.merit
     refuse_reversed(loaded)
     picks = pick(loaded, candidate_groups(loaded), merit, allowed)
-    return deliver(loaded.table.take(picks), table_input.signatures, target)
+    # A `take` from the whole table would first copy all of it into one piece.
+    picked = loaded.only(np.isin(loaded.rows, picks)).table.take(picks.argsort().argsort())
+    return deliver(picked, table_input.signatures, target)

@@ -56,9 +56,10 @@ def _tests(ranking: Ranking) -> dict[tuple[int, int], Row]:
     rivals = list(combinations(range(len(systems)), 2))
     if not rivals:
         return {}
-    upper, lower = np.array(rivals).T
     by_system = np.ascontiguousarray(ranking.scores.T)
-    gaps = (by_system[upper] - by_system[lower]).T
+    gaps = np.empty((len(by_system[0]), len(rivals)), order="F")  # NaN where either system lacks the source
+    for index, (above, below) in enumerate(rivals):
+        gaps[:, index] = by_system[above] - by_system[below]
     wins, ties, losses = (gaps > 0).sum(0), (gaps == 0).sum(0), (gaps < 0).sum(0)
     if metric.lower_is_better:
         wins, losses = losses, wins

@@ -118,10 +118,11 @@ def _rows(loaded: LoadedTable, metric: Metric, allow: Collection[str]) -> pl.Dat
     """Each row's source, its system's `code`, its score and flags, and whether a flag counts against the system."""
     flags = {**loaded.flags, "unscored": np.isnan(metric.values)}
     empty = flags["empty"].copy()
-    if empty.any() and loaded.has("src_text") and loaded.has("tgt_text"):
-        # A blank source or reference raises this flag too, and no system is to blame for those.
-        flagged = loaded.table.select(["src_text", "tgt_text"]).filter(empty).to_pydict()
-        empty[flags["empty"]] = blanks(flagged["tgt_text"]) & ~blanks(flagged["src_text"])
+    # A blank source or reference raises this flag too, and no system is to blame for those.
+    if loaded.has("src_text"):
+        empty[empty] = ~blanks(loaded.table["src_text"].filter(empty).to_pylist())
+    if loaded.has("tgt_text"):
+        empty[empty] = blanks(loaded.table["tgt_text"].filter(empty).to_pylist())
     columns = {"source": loaded.required_sources, "code": loaded.systems.codes, "score": metric.values}
     faulty = faulty_rows(flags | {"empty": empty}, allow)
     return pl.DataFrame(columns | flags | {"faulty": faulty}).with_row_index("row")

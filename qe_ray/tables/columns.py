@@ -36,6 +36,7 @@ class Wanted:
     optional: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()  # optional too, unless required; they must hold numbers
     everything: bool = False
+    whole: bool = False  # all rows will be held at once, so a reader need not spare memory
 
     @property
     def names(self) -> tuple[str, ...]:

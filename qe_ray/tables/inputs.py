@@ -149,7 +149,7 @@ class Input:
             yield pa.schema(dict.fromkeys(wanted.required, columns.TEXT)).empty_table()
 
     def read(self, wanted: Wanted) -> pa.Table:
-        return columns.concatenated(list(self.batches(wanted)))
+        return columns.concatenated(list(self.batches(replace(wanted, whole=True))))
 
     def where(self, row: int) -> str:
         """A row's file and line, for a message."""

@@ -45,7 +45,7 @@ class Labels(NamedTuple):
 
 def numbered(*columns: np.ndarray | pl.Series | pa.ChunkedArray) -> np.ndarray:
     """For each row, a number that stands for its values in these columns. Arrow columns are compared as text."""
-    values = [texts_of(column) if isinstance(column, pa.ChunkedArray) else column for column in columns]
+    values = [numbered(texts_of(column)) if isinstance(column, pa.ChunkedArray) else column for column in columns]
     rows = pl.DataFrame({str(index): column for index, column in enumerate(values)})
     first_row = pl.col("row").min().over(rows.columns)
     return rows.with_row_index("row").select(first_row.rank("dense") - 1).to_series().to_numpy().astype(np.int64)
@@ -76,18 +76,20 @@ def language_pairs(table: pa.Table, where: Where, naming: Naming = names_in_tabl
     columns = [name for name in LANGUAGES if name in table.column_names]
     if not columns:
         return Labels(np.zeros(len(table), np.int64), ["all"])
-    spellings = pl.DataFrame({name: label_texts(table[name], name, where) for name in columns})
-    distinct = spellings.with_row_index("row").unique(columns, keep="first", maintain_order=True)
+    spellings = numbered(*(texts_of(table[name]) for name in columns))
+    first_rows = pl.Series(spellings).arg_unique().to_numpy()
     sides = []
     for name in columns:
-        languages = [_language(spelling, name, row, where) for spelling, row in distinct.select(name, "row").rows()]
+        languages = _languages(table[name].take(first_rows), name, lambda index: where(first_rows[index]))
         names = naming(languages)
         sides.append([names[language] for language in languages])
-    pairs = pl.Series(["-".join(pair) for pair in zip(*sides, strict=True)])
-    return Labels.of(pairs).take(numbered(*spellings))
+    return Labels.of(pl.Series(["-".join(pair) for pair in zip(*sides, strict=True)])).take(spellings)
 
 
-def _language(spelling: str, column: str, row: int, where: Where) -> Language:
-    if language := parse_language(spelling):
-        return language
-    raise UserError(f"{where(row)}: {column} is {spelling[:40]!r}. Write a language code, such as de.")
+def _languages(column: pa.ChunkedArray, name: str, where: Where) -> list[Language]:
+    languages = []
+    for row, spelling in enumerate(label_texts(column, name, where)):
+        if (language := parse_language(spelling)) is None:
+            raise UserError(f"{where(row)}: {name} is {spelling[:40]!r}. Write a language code, such as de.")
+        languages.append(language)
+    return languages

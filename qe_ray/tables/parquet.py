@@ -80,7 +80,7 @@ def opened(file: Location, whole_row_groups: bool = True) -> Iterator[pq.Parquet
         try:
             pre_buffer = whole_row_groups and not file.is_local
             yield pq.ParquetFile(
-                file.path if _allows_threads(file) else binary,
+                file.path if allows_threads(file) else binary,
                 pre_buffer=pre_buffer,
                 buffer_size=0 if pre_buffer else 1 << 20,
                 page_checksum_verification=True,
@@ -93,11 +93,11 @@ def opened(file: Location, whole_row_groups: bool = True) -> Iterator[pq.Parquet
             ) from error
 
 
-def _allows_threads(file: Location) -> bool:
+def allows_threads(file: Location) -> bool:
     """Arrow must open the file itself: a thread of its own that holds a Python file at exit aborts the process."""
     return file.is_local and not file.is_pipe and not file.compression
 
 
 def read_whole(file: Location, columns: list[str] | None = None) -> pa.Table:
     with opened(file) as parquet:
-        return parquet.read(columns, use_threads=_allows_threads(file))
+        return parquet.read(columns, use_threads=allows_threads(file))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qe_ray.tables.locations import Location
-from qe_ray.tables.parquet import opened
+from qe_ray.tables.parquet import allows_threads, opened
 from qe_ray.tables.readers.arrow import arrow_pieces, column_names
 from qe_ray.tables.readers.pieces import AUDIO_ROWS, PIECE_BYTES, PIECE_ROWS, Piece
 from qe_ray.tables.readers.reading import Reading
@@ -21,8 +21,12 @@ def read_parquet(file: Location, reading: Reading) -> Iterator[Piece]:
     with opened(file, whole_row_groups=not reading.wants_audio) as parquet:
         schema = parquet.schema_arrow
         selected = reading.select(file, column_names(str(file), schema, reading))
-        step = AUDIO_ROWS if reading.wants_audio else _ROWS_AT_A_TIME
-        yield from arrow_pieces(str(file), schema, _tables(parquet, selected, step), reading)
+        tables: Iterator[pa.Table]
+        if reading.renamer.wanted.whole and allows_threads(file) and not reading.wants_audio:
+            tables = map(pa.table, parquet.iter_batches(PIECE_ROWS, columns=selected))
+        else:
+            tables = _tables(parquet, selected, AUDIO_ROWS if reading.wants_audio else _ROWS_AT_A_TIME)
+        yield from arrow_pieces(str(file), schema, tables, reading)
 
 
 def _tables(parquet: pq.ParquetFile, columns: list[str], step: int) -> Iterator[pa.Table]:
