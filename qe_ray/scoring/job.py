@@ -117,7 +117,7 @@ class Job:
         return outcomes()
 
     def _audio_on_ray(self, results: Results) -> Generator[Outcome]:
-        from qe_ray.scoring.audio_feed import score_audio_on_ray
+        from qe_ray.scoring.feed import score_audio_on_ray
 
         with self.stopwatch.stage("start"):
             pool = pool_for(results.model, self.options)
