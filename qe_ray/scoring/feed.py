@@ -1,7 +1,7 @@
-"""Feeds units that hold audio to the actors, a few at a time, since all of them might not fit on the driver's disk.
+"""Feeds units from the driver to the actors, so that workers need no shared disk and no credentials.
 
-The driver writes each unit to a numbered file. One task beside the driver waits for each number in turn, and sends
-the file on. When a unit's outcome is back, the driver empties its file and writes the next one.
+The driver writes a few units ahead, each to a numbered file. One task beside the driver waits for each number in
+turn, and sends the file on. When a unit's outcome is back, the driver empties its file and writes the next one.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import ray.data
 from qe_ray.models.protocol import Model
 from qe_ray.options import JobOptions
 from qe_ray.scoring.placement import Pool
-from qe_ray.scoring.pool import Unit, feed_beside_driver, message, score_on_ray
+from qe_ray.scoring.pool import MOST_ACTORS, Unit, beside_driver, message, score_on_ray
 from qe_ray.scoring.units import Outcome
 from qe_ray.tables.outputs import writing
 from qe_ray.tables.spool import to_bytes
@@ -31,55 +31,57 @@ _END = "end"
 _POLL_SECONDS = 0.02
 
 
-def score_audio_on_ray(
-    units: Iterator[pa.Table], model: Model, pool: Pool, options: JobOptions, scratch: Path
-) -> Generator[Outcome]:
-    """In no particular order."""
-    actors = max(pool.actors, _GROWN_ACTORS) if pool.grows else pool.actors
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        window = _Window(Path(folder), units)
-        for _ in range(_UNITS_FOR_AN_ACTOR * (actors + 1)):
-            window.add_next()
-        if not window.written:
+class Feed:
+    """The driver's side. Creating it writes the first units to a new folder in `scratch`."""
+
+    def __init__(self, units: Iterator[pa.Table], pool: Pool, scratch: Path) -> None:
+        self._units, self._pool = units, pool
+        with writing(scratch):
+            self._folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._written, self._has_ended = 0, False
+        self._first_actors = max(pool.actors, _GROWN_ACTORS) if pool.grows else pool.actors
+        self._write_ahead(0, self._first_actors)
+        self.most_actors = self._written if self._has_ended else MOST_ACTORS  # that could each get a unit
+
+    def outcomes(self, model: Model, options: JobOptions) -> Generator[Outcome]:
+        """In no particular order."""
+        if not self._written:  # only rows without their clips are left
             return
-        with closing(score_on_ray(_feed(window.folder), model, pool, window.written, options)) as scored:
-            for number, outcome in filter(None, scored):
+        start = ray.data.from_items([{"folder": str(self._folder)}], override_num_blocks=1)
+        messages = start.map_batches(_messages, batch_size=None, **beside_driver())  # type: ignore[arg-type]
+        actors = set()
+        with closing(score_on_ray(messages, model, self._pool, self.most_actors, options)) as scored:
+            for returned, (number, outcome) in enumerate(filter(None, scored), 1):
                 yield outcome
-                window.put(str(number), b"")
-                window.add_next()
+                actors.add(outcome.actor)
+                self._put(str(number), b"")
+                self._write_ahead(returned, max(self._first_actors, len(actors)))
 
+    def _write_ahead(self, returned: int, actors: int) -> None:
+        while not self._has_ended and self._written < returned + _UNITS_FOR_AN_ACTOR * (actors + 1):
+            if (unit := next(self._units, None)) is None:
+                self._put(_END, b"")
+                self._has_ended = True
+            else:
+                self._put(str(self._written), to_bytes(unit))
+                self._written += 1
 
-class _Window:
-    """The driver's side of the folder."""
-
-    def __init__(self, folder: Path, units: Iterator[pa.Table]) -> None:
-        self.folder, self._units = folder, units
-        self.written = 0
-
-    def add_next(self) -> None:
-        if (unit := next(self._units, None)) is None:
-            self.put(_END, b"")
-        else:
-            self.put(str(self.written), to_bytes(unit))
-            self.written += 1
-
-    def put(self, name: str, content: bytes) -> None:
-        draft = self.folder / "draft"
-        with writing(self.folder):
+    def _put(self, name: str, content: bytes) -> None:
+        draft = self._folder / "draft"
+        with writing(self._folder):
             draft.write_bytes(content)
-            draft.replace(self.folder / name)
+            draft.replace(self._folder / name)
 
 
-def _feed(folder: Path) -> ray.data.Dataset:
-    def feed(_: Any) -> Iterator[pa.Table]:
-        for number in count():
-            file = folder / str(number)
-            while folder.exists() and not file.exists() and not (folder / _END).exists():
-                time.sleep(_POLL_SECONDS)
-            if not file.exists():
-                return
-            # Ray runs this task again when a node is lost, and expects as many messages as the first time.
-            rows = file.read_bytes()
-            yield message(Unit(number, rows) if rows else None)
-
-    return feed_beside_driver(feed)
+def _messages(start: dict[str, Any]) -> Iterator[pa.Table]:
+    """The task's side. It also ends when the job has failed and removed its scratch space."""
+    folder = Path(start["folder"][0])
+    for number in count():
+        file = folder / str(number)
+        while folder.exists() and not file.exists() and not (folder / _END).exists():
+            time.sleep(_POLL_SECONDS)
+        if not file.exists():
+            return
+        # Ray runs this task again when a node is lost, and expects as many messages as the first time.
+        rows = file.read_bytes()
+        yield message(Unit(number, rows) if rows else None)

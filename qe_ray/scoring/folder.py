@@ -16,7 +16,7 @@ from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.output_folder import OutputFolder
 from qe_ray.tables.outputs import names_in, output_location, remove_unfinished, writing
-from qe_ray.tables.spool import Spool
+from qe_ray.tables.spool import Spool, spool_beside
 
 
 class JobFolder(OutputFolder):
@@ -35,8 +35,7 @@ class JobFolder(OutputFolder):
         return self.scratch.with_name(".qe-ray-ray.log")
 
     def spool(self) -> Spool:
-        with writing(self.scratch):
-            return Spool(self._cleanup.enter_context(tempfile.NamedTemporaryFile(dir=self.scratch)), self.scratch)
+        return self._cleanup.enter_context(spool_beside(Location.of(self.scratch)))
 
     @contextmanager
     def held(self) -> Iterator[None]:

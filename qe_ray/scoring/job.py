@@ -24,7 +24,6 @@ from qe_ray.scoring.task import Task
 from qe_ray.scoring.threads import score_on_threads
 from qe_ray.scoring.units import Outcome, UnitScorer
 from qe_ray.stopwatch import Stopwatch
-from qe_ray.tables.clips import AUDIO
 
 
 class Job:
@@ -85,8 +84,7 @@ class Job:
                 stack.enter_context(noise_diverted(self.folder.ray_log))
                 stack.enter_context(ray_session([results.model for results in on_ray.values()], self.options))
             for metric, results in on_ray.items():
-                start = self._audio_on_ray if AUDIO in results.model.fields else self._on_ray
-                self._collect(metric, start(results))
+                self._collect(metric, self._on_ray(results))
 
     def _units(self, results: Results, pool: Pool) -> Iterator[pa.Table]:
         return self.plan.units(results.model, results.pending, unit_bytes(results.model, pool, results.pending_bytes))
@@ -101,31 +99,14 @@ class Job:
         return (scorer.score(unit) for unit in units)
 
     def _on_ray(self, results: Results) -> Generator[Outcome]:
-        from qe_ray.scoring.pool import feed_from_driver, score_on_ray
-
-        with self.stopwatch.stage("start"):
-            pool, spool = pool_for(results.model, self.options), self.folder.spool()
-            for unit in self._units(results, pool):
-                spool.append(unit)
-        self._say_actors(results.model, min(pool.actors, len(spool)))
-
-        def outcomes() -> Generator[Outcome]:
-            scored = score_on_ray(feed_from_driver(spool), results.model, pool, len(spool), self.options)
-            with spool.file, closing(scored):
-                yield from (outcome for _, outcome in scored)
-
-        return outcomes()
-
-    def _audio_on_ray(self, results: Results) -> Generator[Outcome]:
-        from qe_ray.scoring.feed import score_audio_on_ray
+        from qe_ray.scoring.feed import Feed
 
         with self.stopwatch.stage("start"):
             pool = pool_for(results.model, self.options)
-        self._say_actors(results.model, min(pool.actors, results.pending_count))
-        return score_audio_on_ray(self._units(results, pool), results.model, pool, self.options, self.folder.scratch)
-
-    def _say_actors(self, model: Model, actors: int) -> None:
-        say(f"{self.wording.doing} with {model_label(model)} on {counted(actors, 'Ray actor')}")
+            feed = Feed(self._units(results, pool), pool, self.folder.scratch)
+        actors = counted(min(pool.actors, feed.most_actors), "Ray actor")
+        say(f"{self.wording.doing} with {model_label(results.model)} on {actors}")
+        return feed.outcomes(results.model, self.options)
 
     def _collect(self, metric: str, outcomes: Generator[Outcome]) -> None:
         results = self.results[metric]

@@ -9,10 +9,9 @@ from __future__ import annotations
 import logging
 import os
 import pickle
-from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
+from collections.abc import Generator, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -28,8 +27,9 @@ from qe_ray.scoring.coordinator import Coordinator, History, on_this_node
 from qe_ray.scoring.parts import Parts
 from qe_ray.scoring.placement import Pool
 from qe_ray.scoring.units import BrokenEngineError, Outcome, UnitScorer
-from qe_ray.tables.spool import Spool, from_bytes, read_blobs
+from qe_ray.tables.spool import from_bytes
 
+MOST_ACTORS = 10_000
 _CRASHES_BEFORE_ROW_BY_ROW = 2
 _UNEXPLAINED_CRASHES, _CULPRITS = 4, 8  # in one unit, before the job gives up
 _LOADING_SECONDS = 1800
@@ -104,30 +104,13 @@ class UnitActor:
         return outcome
 
 
-def feed_from_driver(units: Spool) -> ray.data.Dataset:
-    """One task reads the units from the driver's disk, so that workers need no shared disk and no credentials."""
-    path, sizes = Path(units.file.name), units.sizes
-
-    def feed(_: Any) -> Iterator[pa.Table]:
-        with path.open("rb") as file:
-            for number, rows in enumerate(read_blobs(file, sizes)):
-                yield message(Unit(number, rows))
-
-    return feed_beside_driver(feed)
-
-
-def feed_beside_driver(feed: Callable[[Any], Iterator[pa.Table]]) -> ray.data.Dataset:
-    """The messages of one generator, which runs on the driver's node."""
-    return ray.data.from_items([0], override_num_blocks=1).map_batches(feed, batch_size=None, **_beside_driver())  # type: ignore[arg-type]
-
-
 def score_on_ray(
     feed: ray.data.Dataset, model: Model, pool: Pool, most_actors: int, options: JobOptions
 ) -> Generator[Any]:
     """Each unit's id with its outcome, and the feed's other messages, in no particular order."""
     files = {name: path.resolve() for name, path in model.files.items()}
     digests = {name: file_digest(path) for name, path in files.items()}
-    coordinator: Any = ray.remote(**_beside_driver())(Coordinator).remote(files)
+    coordinator: Any = ray.remote(**beside_driver())(Coordinator).remote(files)
     context = feed.context  # this dataset's own copy
     context.target_max_block_size = 1  # a block for each message
     context.enable_progress_bars = context.print_on_execution_start = False
@@ -167,5 +150,6 @@ def ray_errors_explained() -> Iterator[None]:
         raise UserError(f"Ray ended the job, for the reason below.\n{error}\n") from error
 
 
-def _beside_driver() -> dict[str, Any]:
+def beside_driver() -> dict[str, Any]:
+    """Ray's options for a task or an actor on the driver's node."""
     return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}

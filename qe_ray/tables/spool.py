@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
@@ -26,33 +27,24 @@ def from_bytes(blob: bytes) -> pa.Table:
     return pa.ipc.open_stream(blob).read_all()
 
 
-def read_blobs(file: IO[bytes], sizes: Sequence[int]) -> Iterator[bytes]:
-    position = 0
-    for size in sizes:
-        file.seek(position)
-        yield file.read(size)
-        position += size
-
-
 class Spool:
     """Batches in a temporary file, which lies in `folder`."""
 
     def __init__(self, file: IO[bytes], folder: Path) -> None:
-        self.file, self._folder = file, folder
+        self._file, self._folder = file, folder
         self.schema = pa.schema([])  # one that every batch conforms to
-        self.sizes: list[int] = []
-
-    def __len__(self) -> int:
-        return len(self.sizes)
+        self._offsets = [0]
 
     def append(self, table: pa.Table) -> None:
         self.schema = common_schema([self.schema, table.schema])
         with writing(self._folder):
-            self.sizes.append(self.file.write(to_bytes(table)))
-            self.file.flush()
+            self._offsets.append(self._offsets[-1] + self._file.write(to_bytes(table)))
+            self._file.flush()
 
     def __iter__(self) -> Iterator[pa.Table]:
-        return (conform(from_bytes(blob), self.schema) for blob in read_blobs(self.file, self.sizes))
+        for start, stop in pairwise(self._offsets):
+            self._file.seek(start)
+            yield conform(from_bytes(self._file.read(stop - start)), self.schema)
 
 
 @contextmanager

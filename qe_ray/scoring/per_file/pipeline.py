@@ -22,7 +22,7 @@ from qe_ray.scoring.job import model_label
 from qe_ray.scoring.models import say_untrained_languages
 from qe_ray.scoring.per_file.bundle import Bundle, Fed, Written
 from qe_ray.scoring.placement import Pool
-from qe_ray.scoring.pool import message, ray_errors_explained, score_on_ray
+from qe_ray.scoring.pool import MOST_ACTORS, message, ray_errors_explained, score_on_ray
 from qe_ray.scoring.runtime import pool_for
 from qe_ray.scoring.summary import JobSummary
 from qe_ray.scoring.units import Outcome
@@ -30,7 +30,6 @@ from qe_ray.scoring.units import Outcome
 _MOST_BLOCKS = 1000  # of bundles: Ray Data is slow to plan many more
 _HELPERS_OF_GROWING_POOL = 4
 _WRITER_RESTARTS = 20
-_MOST_ACTORS = 10_000
 _LEAST_BYTES_AN_ACTOR = 16 << 10  # of files, for another actor to be worth starting
 
 
@@ -100,7 +99,7 @@ class Pipeline:
         """Each bundle once all its units are back, and None for other messages, so that the caller can get on."""
         fed: dict[int, int] = {}
         returned: dict[int, set[int]] = defaultdict(set)
-        most_actors = min(_MOST_ACTORS, max(self.options.actors or 1, self._bytes // _LEAST_BYTES_AN_ACTOR))
+        most_actors = min(MOST_ACTORS, max(self.options.actors or 1, self._bytes // _LEAST_BYTES_AN_ACTOR))
         feed = self._feed(metric, pool)
         with closing(score_on_ray(feed, self.models[metric], pool, most_actors, self.options)) as messages:
             for content in messages:
