@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from qe_ray.errors import UserError
 from qe_ray.models.files import cache_folder
@@ -90,11 +89,3 @@ def _kept_until_success(input_name: str, models: Collection[Model]) -> Iterator[
         folder.mkdir(0o700, parents=True, exist_ok=True)
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def job_folder(output: Any) -> Iterator[JobFolder]:
-    """`held_folder` replaces it."""
-    folder = JobFolder(output.location, output.command, output.inputs, is_temporary=True)
-    with folder.held():
-        yield folder

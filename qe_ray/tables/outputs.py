@@ -6,7 +6,7 @@ import errno
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +15,10 @@ from typing import IO, Any
 import xxhash
 
 from qe_ray.errors import UserError
-from qe_ray.tables.folders import LEDGER
 from qe_ray.tables.locations import Location, PathLike
 from qe_ray.tables.readers.formats import READERS
 
 _UNFINISHED = ".qe-ray-unfinished"
-_LOCK = ".qe-ray-lock"
 _HASHED_BYTES = 8 << 20  # at a time
 
 
@@ -165,75 +163,3 @@ def remove_unfinished(folder: Location) -> None:
     """What a killed job left. Call it only while holding the folder."""
     for draft in Path(folder.path).glob(f".*{_UNFINISHED}") if folder.is_local else ():
         draft.unlink()
-
-
-class OutputFolder:
-    """A folder whose ledger says which command wrote which files."""
-
-    def __init__(self, location: Location, command: str, inputs: Sequence[Location]) -> None:
-        self.location, self.command, self.inputs = location, command, inputs
-        self.ledger = location / LEDGER
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keeps a second job out of a local folder. The lock ends with the process, however that ends."""
-        if not self.location.is_local:
-            self.location.fs.invalidate_cache()
-            yield
-            return
-        from filelock import FileLock, Timeout
-
-        lock = FileLock((self.location / _LOCK).path)
-        with writing(self.location):
-            Path(self.location.path).mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                raise UserError(
-                    f"Another job is writing to {self.location}. Wait for it, or choose another -o."
-                ) from None
-        try:
-            remove_unfinished(self.location)
-            yield
-        finally:
-            lock.release()
-
-    def check(self, names: Iterable[str]) -> None:
-        """Refuses to replace an input, or a file that qe-ray did not write."""
-        ours = {name for written in self._ledger().values() for name in written}
-        for name in names:
-            target = self.location / name
-            refuse_overwriting(target, self.inputs)
-            if name not in ours and target.exists():
-                raise UserError(f"{target} exists and was not written there by qe-ray. Move it, or choose another -o.")
-
-    def begin(self, names: Sequence[str], mark: bool = False) -> None:
-        """Removes what this command wrote here before, and notes what it is about to write.
-
-        `mark` writes the ledger even if it would list nothing.
-        """
-        self.check(names)
-        ledger, kept = self._ledger(), []
-        for name in ledger.get(self.command, []):
-            stale = self.location / name
-            if any(map(stale.same_file, self.inputs)):
-                kept.append(name)
-            elif stale.exists() and ".." not in name.split("/"):
-                with writing(stale):
-                    stale.patiently(stale.fs.rm_file, stale.path)
-        if names or ledger or mark:
-            write_json(self.ledger, ledger | {self.command: [*kept, *names]})
-
-    def _ledger(self) -> dict[str, list[str]]:
-        ledger = self.ledger
-        if not ledger.exists():
-            return {}
-        with ledger.open() as file:
-            content = file.read()
-        try:
-            return {command: list(map(os.fspath, names)) for command, names in json.loads(content).items()}
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise UserError(
-                f"{ledger}, which lists the files that qe-ray wrote there, is damaged. Delete it and those files "
-                "(but not parts/, which holds the finished work), and run the command again."
-            ) from error
