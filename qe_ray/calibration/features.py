@@ -56,8 +56,8 @@ def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
         if "tgt_system" in columns:
             features[Feature("system mean", position)] = _system_leads(quantiles, loaded)
     if "tgt_text" in columns:
-        agreements = np.log(agreement(loaded.table["tgt_text"], sources) + _AGREEMENT_FLOOR)
         translations = texts_of(loaded.table["tgt_text"])
+        agreements = np.log(agreement(translations, sources) + _AGREEMENT_FLOOR)
         characters = translations.str.strip_chars().str.len_chars().to_numpy()
         lengths = _relative_lengths(characters, sources)
         features[Feature("agreement")] = agreements

@@ -1,5 +1,5 @@
 import numpy as np
-import pyarrow as pa
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,15 +19,15 @@ def by_comparing_every_two(texts):
     return result
 
 
-@given(st.lists(st.text("ab 猫😀", max_size=20), min_size=1, max_size=5))
+@given(st.lists(st.text("ab \n\u3000猫😀", max_size=20), min_size=1, max_size=5))
 def test_agreement_is_that_of_every_two_texts(texts):
-    agreements = agreement(pa.chunked_array([texts]), np.zeros(len(texts), int))
+    agreements = agreement(pl.Series(texts), np.zeros(len(texts), int))
     assert agreements == pytest.approx(by_comparing_every_two(texts), abs=1e-9)
 
 
 def test_a_large_table_with_interleaved_sources():
     generator = np.random.default_rng(0)
     texts = ["".join(generator.choice(list("abcd ü"), generator.integers(200))) for _ in range(1000)]
-    agreements = agreement(pa.chunked_array([texts]), np.arange(1000) % 200)
+    agreements = agreement(pl.Series(texts), np.arange(1000) % 200)
     for rows in (slice(source, None, 200) for source in (0, 63, 64, 199)):
         assert agreements[rows] == pytest.approx(by_comparing_every_two(texts[rows]), abs=1e-9)
