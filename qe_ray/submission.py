@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from qe_ray.calibration.applying import missing_variants
@@ -39,8 +40,8 @@ def write_submission(folder: OutputFolder, scores: Mapping[str, np.ndarray], pai
     folder.begin(names)
     for run in reversed(list(scores)):  # the primary last, so that a folder that has it is whole
         # The shortest digits that read back exactly, so that ties stay ties. Adding 0 turns -0 into 0.
-        lines = pa.array(scores[run] + 0.0).cast(pa.string())
+        lines = pl.Series(pa.array(scores[run] + 0.0).cast(pa.string()))
         parts = {pair: lines.filter(rows) for pair, rows in pairs.masks()} | {"all": lines}
         for part, part_lines in parts.items():
-            write_text(folder.file(f"{run}.{part}.txt"), "\n".join(part_lines.to_pylist()) + "\n")
+            write_text(folder.file(f"{run}.{part}.txt"), part_lines.str.join("\n").item() + "\n")
     return names

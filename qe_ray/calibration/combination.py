@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qe_ray.calibration.features import Feature, Features, group_means
+from qe_ray.evaluation.groups import sort_within_groups
 
 _RIVALS = 8  # each row is paired with this many others, which gives every pair of a source of up to 17 rows
 _MOST_PAIRS = 200_000
@@ -78,14 +79,14 @@ def _logits(terms: Mapping[Feature, Term], features: Features) -> np.ndarray:
 def ordered_pairs(human: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of rows of one source, as (preferred rows, other rows). Their number is linear in the rows."""
     generator = np.random.default_rng(0)
-    order = np.lexsort((generator.random(len(sources)), sources))
-    _, starts, sizes = np.unique(sources[order], return_index=True, return_counts=True)
-    start, size = np.repeat(starts, sizes), np.repeat(sizes, sizes)
+    order, bounds = sort_within_groups(sources, generator.random(len(sources)))
+    sizes = np.diff(bounds)
+    start, size = np.repeat(bounds[:-1], sizes), np.repeat(sizes, sizes)
     place, rings = np.arange(len(order)) - start, []
     for step in range(1, _RIVALS + 1):
         # The rows of a source stand in a ring. Two rows that face each other must not be paired twice.
         is_new = (2 * step < size) | ((2 * step == size) & (place < step))
-        rings.append(np.stack([order, order[start + (place + step) % size]])[:, is_new])
+        rings.append([order[is_new], order[(start + (place + step) % size)[is_new]]])
     first, second = np.hstack(rings)
     kept = generator.permutation(np.flatnonzero(human[first] != human[second]))[:_MOST_PAIRS]
     first, second = first[kept], second[kept]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import polars as pl
 
 from qe_ray.devices import cpu_count
 
@@ -14,7 +15,8 @@ _STEPS_WORTH_A_THREAD = 100_000
 
 def sort_within_groups(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The order by group and then by value, and the bounds of the groups in that order."""
-    order = np.lexsort((values, groups))
+    rows = pl.DataFrame({"group": groups, "value": values})
+    order = rows.select(pl.arg_sort_by("group", "value", maintain_order=True)).to_series().to_numpy().astype(np.int64)
     starts = np.flatnonzero(np.diff(groups[order])) + 1
     return order, np.concatenate([[0], starts, [len(order)]]).astype(np.int64)
 

@@ -61,7 +61,7 @@ class HumanRanks:
 
     def sweep(self, predictions: np.ndarray, widths: Sequence[float] | np.ndarray) -> GroupTaus:
         """A row of τ_b for each width ε, of the predictions rounded to multiples of ε; 0 leaves them alone."""
-        order = np.lexsort((predictions, self.groups))  # rounding keeps this order, so one sort serves all
+        order, _ = sort_within_groups(self.groups, predictions)  # rounding keeps this order, so one sort serves all
         values, ranks = predictions[order].astype(np.float64), self.ranks[order]
         steps, taus = np.array(widths, np.float64), np.empty((len(widths), len(self.untied_pairs)))
         kernel = _taus.sized(8 * len(values) * len(steps), self._compiled)
