@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,8 +61,8 @@ def trainable_languages(loaded: LoadedTable, wanted: Iterable[str] | None) -> li
     return codes
 
 
-def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, columns: Collection[str]) -> Calibration:
-    """`loaded` has only rows with a human score. `columns` are those that the combination may read."""
+def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, with_combination: bool) -> Calibration:
+    """`loaded` has only rows with a human score. The combination reads all the columns that it can use."""
     codes = trainable_languages(loaded, languages or None)
     documents = numbered(loaded.doc_ids)
     # By doc_id alone, so that a source lies in one fold in all of its language pairs.
@@ -78,7 +78,8 @@ def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, column
         fit_intervals(loaded, used),
         human_lower_is_better=loaded.human_lower_is_better,
     )
-    features, shared_by_fold = features_of(loaded, columns), pooled.epsilons_by_fold()
+    features = features_of(loaded, loaded.table.column_names) if with_combination else {}
+    shared_by_fold = pooled.epsilons_by_fold()
     for code, training in trainings.items():
         held_out = training.held_out_buckets(shared_by_fold)
         temperature, held_out["partition"] = training.temperature()
@@ -86,7 +87,7 @@ def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, column
         if combination := training.combination(in_language, np.ones(len(training.scores), bool)):
             calibration.combinations[code] = combination
             held_out |= training.held_out_combinations(in_language)
-        else:
+        elif with_combination:
             say(f"Fitted no combination for {code}: it needs translations of one source whose scores differ.")
         calibration.languages[code] = training.width(temperature, held_out)
     return calibration if calibration.combinations else calibration.without_combination()
@@ -152,7 +153,7 @@ class _Training:
 
     def combination(self, features: Features, rows: np.ndarray) -> Combination | None:
         """A combination that sees the human scores of these rows alone."""
-        if not rows.any():
+        if not (features and rows.any()):
             return None
         features = {feature: values[rows] for feature, values in features.items()}
         return fit_combination(features, self.ranks.human[rows], self.sources[rows], self.systems, self.sigmas)

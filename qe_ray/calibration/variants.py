@@ -15,7 +15,6 @@ SCALE = 100  # calibration works on s = 100 * metric
 PAPER = "paper"  # the name of the published calibration
 PRIMARY = "round"
 LEVEL = 0.9  # of intervals
-COMBINATION_COLUMNS = ("doc_id", "src_text", "tgt_text", "tgt_system")  # all that a combination may read
 
 _ROUNDING = {"round": "rint", "floor": "floor", "ceil": "ceil"}  # NumPy's name for each
 BUCKETED = tuple(_ROUNDING)

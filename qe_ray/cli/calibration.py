@@ -22,6 +22,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--languages", nargs="+", metavar="CODE", help="target languages; default: all")
     shared.add_metric(parser, several=True)
     shared.add_fitting(parser)
+    _add_no_combination(parser)
     shared.add_reading(parser)
 
     parser = commands.add("submit", "write IWSLT 2026 submission files")

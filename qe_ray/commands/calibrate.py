@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from qe_ray.calibration.calibration import Calibration
 from qe_ray.calibration.fitting import fit
-from qe_ray.calibration.variants import COMBINATION_COLUMNS, Grid
+from qe_ray.calibration.variants import Grid
 from qe_ray.console import say
 from qe_ray.evaluation.measures import whole_document_note
 from qe_ray.options import ReadOptions
@@ -26,6 +26,7 @@ def calibrate(
     higher_is_better: Names = (),
     k_max: float = Grid.k_max,
     k_step: float = Grid.k_step,
+    combination: bool = True,
     system_mean: bool = True,
     ignore_columns: Names = (),
     columns: Mapping[str, str] | None = None,
@@ -35,20 +36,21 @@ def calibrate(
 ) -> Calibration:
     """Fits ties and intervals for the first metric, and a combination of all the metrics, to the human scores.
 
+    `combination=False` saves the time of fitting one.
     `ignore_columns` keeps `tgt_text` or `tgt_system` out of the combination, for when later tables will lack them.
     """
-    grid, ignored = Grid(k_max, k_step), as_names(ignore_columns)
-    if not system_mean:
-        ignored.append("tgt_system")
+    grid, optional = Grid(k_max, k_step), ["src_text"]
+    if combination:
+        optional += ["tgt_text", "tgt_system"] if system_mean else ["tgt_text"]
+    optional = [column for column in optional if column not in as_names(ignore_columns)]
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
-    optional = tuple(column for column in COMBINATION_COLUMNS if column not in ignored)
-    loaded = LoadedTable.read(table_input, chosen_metrics(metric, table_input), LABELLED, optional)
+    loaded = LoadedTable.read(table_input, chosen_metrics(metric, table_input), LABELLED, tuple(optional))
     target = None if output is None else output_file(output, loaded.files, ".json")
     labelled = loaded.directed(lower_is_better, higher_is_better).labelled()
     refuse_reversed(labelled)
     if note := whole_document_note(labelled):
         say(note)
-    calibration = fit(labelled, as_names(languages), grid, labelled.table.column_names)
+    calibration = fit(labelled, as_names(languages), grid, combination)
     if target:
         calibration.save(target)
     return calibration

@@ -114,6 +114,12 @@ def test_a_missing_column_is_left_out_of_the_fit_and_refused_afterwards(calibrat
     assert len(combined(lacking, qe_ray.calibrate(lacking, metric="kiwi", k_step=0.2))) == len(unseen)
 
 
+def test_without_a_combination_the_ties_are_the_same(unseen):
+    full, plain = (qe_ray.calibrate(unseen, metric="kiwi", k_step=0.1, combination=wanted) for wanted in (True, False))
+    assert full.combinations and not plain.combinations
+    assert qe_ray.submit(unseen, plain) == qe_ray.submit(unseen, full, combination=False)
+
+
 def test_documents_of_one_system_get_ties_but_no_combination(unseen):
     table = with_columns(unseen, {"src_text": [f"sentence {row}" for row in range(len(unseen))]})
     fitted = qe_ray.calibrate(table, metric=METRICS, lower_is_better="errors", k_step=0.2)
