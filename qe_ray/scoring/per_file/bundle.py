@@ -41,7 +41,6 @@ class Fed:
 class Written:
     """What a bundle's files hold."""
 
-    files: int
     rows: int
     skipped_lines: int
     flags: FlagCounts
@@ -87,7 +86,7 @@ class Bundle:
             file.mark_finished()
         for each in results.values():
             remove_unfinished(each.parts.folder)
-        return Written(len(self.files), plan.rows, sum(file.input.skipped_lines for file in self.files), flags)
+        return Written(plan.rows, sum(file.input.skipped_lines for file in self.files), flags)
 
     def refusal(self, metric: str, failed: Mapping[bytes, str]) -> UserError:
         plan = self._plan()

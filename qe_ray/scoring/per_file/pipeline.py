@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import ray
 import ray.data
+from ray.util import ActorPool
 
 from qe_ray.console import progress, say
 from qe_ray.errors import UserError
@@ -75,28 +76,29 @@ class Pipeline:
         self._bytes = sum(file.size for bundle in bundles for file in bundle.files)
         self._failures: Counter[int] = Counter()  # by bundle
         self._language_codes: set[str] = set()
-        self._writers: list[Any] = []
 
     def run(self) -> None:
         for metric, model in self.models.items():
             pool = pool_for(model, self.options)
             say(f"Scoring with {model_label(model)} on {counted(pool.actors, 'Ray actor')}")
-            self._writers += [_start_writer() for _ in range(len(self._writers), self._helpers(pool))]
+            is_last = metric == list(self.models)[-1]
+            writers = ActorPool([_start_writer() for _ in range(self._helpers(pool) if is_last else 0)])
             total = sum(len(bundle.files) for bundle in self.bundles)
             with closing(self._scored_bundles(metric, pool)) as scored, progress(total, "files") as advance:
-                if metric == list(self.models)[-1]:
-                    self._write(scored, advance)
-                else:
-                    for bundle in filter(None, scored):
-                        advance(len(bundle.files))
+                for bundle in scored:
+                    advance(len(bundle.files))
+                    if is_last:
+                        self._start_writing(bundle, writers)
+            while writers.has_next():
+                self._finish_a_write(writers)
         say(f"Scored {counted(self.summary.scored_pairs, 'new pair')}, and wrote {counted(self.summary.rows, 'row')}")
         if self._skipped_lines:
             say(f"Skipped {counted(self._skipped_lines, 'line')} that could not be read")
         say_untrained_languages(self.models.values(), self._language_codes)
         self.summary.say_flags()
 
-    def _scored_bundles(self, metric: str, pool: Pool) -> Generator[Bundle | None]:
-        """Each bundle once all its units are back, and None for other messages, so that the caller can get on."""
+    def _scored_bundles(self, metric: str, pool: Pool) -> Generator[Bundle]:
+        """Each bundle once all its units are back."""
         fed: dict[int, int] = {}
         returned: dict[int, set[int]] = defaultdict(set)
         most_actors = min(MOST_ACTORS, max(self.options.actors or 1, self._bytes // _LEAST_BYTES_AN_ACTOR))
@@ -114,8 +116,6 @@ class Pipeline:
                 if fed.get(number) == len(returned[number]):
                     del fed[number], returned[number]
                     yield self.bundles[number]
-                else:
-                    yield None
 
     def _feed(self, metric: str, pool: Pool) -> ray.data.Dataset:
         count = len(self.bundles)
@@ -141,32 +141,20 @@ class Pipeline:
         self.folder.has_finished_work |= outcome.pairs > 0
         self._failures[bundle.number] += len(outcome.failed)
         if outcome.failed and self.options.on_error == "stop":
-            raise ray.get(self._writers[0].call.remote(bundle.refusal, metric, outcome.failed))
+            writer = _start_writer()  # only a worker may read the files, to find the rows
+            raise ray.get(writer.call.remote(bundle.refusal, metric, outcome.failed))
 
-    def _write(self, scored: Iterator[Bundle | None], advance: Callable[[int], object]) -> None:
-        idle = list(self._writers)
-        busy: dict[Any, Any] = {}  # each call under way, with its writer
+    def _start_writing(self, bundle: Bundle, writers: ActorPool) -> None:
+        if not writers.has_free():
+            self._finish_a_write(writers)
+        failures = self._failures[bundle.number]
+        writers.submit(lambda writer, write: writer.call.remote(write, failures), bundle.write)
 
-        def collect(timeout: float | None) -> None:
-            for task in ray.wait(list(busy), timeout=timeout)[0]:
-                idle.append(busy.pop(task))
-                advance(self._note_written(task))
-
-        for bundle in scored:
-            if busy:
-                collect(None if bundle and not idle else 0)
-            if bundle:
-                writer = idle.pop()
-                busy[writer.call.remote(bundle.write, self._failures[bundle.number])] = writer
-        while busy:
-            collect(None)
-
-    def _note_written(self, task: Any) -> int:
+    def _finish_a_write(self, writers: ActorPool) -> None:
         with ray_errors_explained():
-            written: Written | UserError = ray.get(task)
+            written: Written | UserError = writers.get_next_unordered()
         if isinstance(written, UserError):
             raise written
         self.summary.rows += written.rows
         self.summary.flags += written.flags
         self._skipped_lines += written.skipped_lines
-        return written.files
