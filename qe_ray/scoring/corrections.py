@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import closing
 
 import numpy as np
@@ -16,10 +15,11 @@ from qe_ray.scoring.journal import Journal
 from qe_ray.scoring.keys import KEY, keys_to_arrow, pair_keys
 from qe_ray.scoring.parts import Parts
 from qe_ray.scoring.plan import model_input
+from qe_ray.scoring.summary import Wording, failure_sentences
 from qe_ray.scoring.threads import score_on_threads
 from qe_ray.tables.columns import Where
 
-_NAMED_ROWS = 5
+_WORDING = Wording("request", "Correcting", "corrected")
 
 
 def request_corrections(editor: Model, requests: pa.Table, folder: JobFolder, where: Where) -> list[str | None]:
@@ -33,25 +33,19 @@ def request_corrections(editor: Model, requests: pa.Table, folder: JobFolder, wh
         say(f"{folder.location} already has the answers for {counted(reused, 'row')}")
     if pending := {key: index for index, key in enumerate(keys) if key not in corrections}:
         outcomes = score_on_threads(editor, [requests.take(list(pending.values()))], len(pending), parts)
-        failures = {}
+        failures: dict[bytes, str] = {}
         try:
-            with closing(outcomes), progress(len(pending), "requests", "Correcting") as advance:
+            with closing(outcomes), progress(len(pending), "requests", _WORDING.doing) as advance:
                 for outcome in outcomes:
                     corrections |= _by_key(outcome.scored)
-                    failures |= {pending[key]: why for key, why in outcome.failed.items()}
+                    failures |= outcome.failed
                     advance(outcome.pairs + len(outcome.failed))
         finally:
             folder.has_finished_work = reused > 0 or parts.has_saved
-        _say_failures(failures, where)
+        for sentence in failure_sentences(failures, lambda key: where(pending[key]), _WORDING):
+            say(sentence)
     return [corrections.get(key) for key in keys]
 
 
 def _by_key(results: pa.Table) -> dict[bytes, str]:
     return dict(zip(results["key"].to_pylist(), results["correction"].to_pylist(), strict=True))
-
-
-def _say_failures(failures: Mapping[int, str], where: Where) -> None:
-    for index in sorted(failures)[:_NAMED_ROWS]:
-        say(f"{where(index)} gets no correction: {failures[index]}")
-    if len(failures) > _NAMED_ROWS:
-        say(f"There is no correction for {counted(len(failures) - _NAMED_ROWS, 'more row')} either")

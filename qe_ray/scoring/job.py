@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pyarrow as pa
 
@@ -19,7 +20,7 @@ from qe_ray.scoring.placement import Pool, fits_in_driver, local_pool, unit_byte
 from qe_ray.scoring.plan import Plan
 from qe_ray.scoring.results import Results
 from qe_ray.scoring.runtime import pool_for, ray_session
-from qe_ray.scoring.summary import SCORING, JobSummary, unscorable
+from qe_ray.scoring.summary import SCORING, JobSummary, failure_sentences, unscorable
 from qe_ray.scoring.task import Task
 from qe_ray.scoring.threads import score_on_threads
 from qe_ray.scoring.units import Outcome, UnitScorer
@@ -109,22 +110,24 @@ class Job:
         return feed.outcomes(results.model, self.options)
 
     def _collect(self, metric: str, outcomes: Generator[Outcome]) -> None:
-        results = self.results[metric]
+        results, wording = self.results[metric], self.wording
+        where = partial(self.plan.where, results.model)
+        failed: dict[bytes, str] = {}
         try:
-            with (
-                closing(outcomes),
-                progress(results.pending_count, f"{self.wording.item}s", self.wording.doing) as advance,
-            ):
+            with closing(outcomes), progress(results.pending_count, f"{wording.item}s", wording.doing) as advance:
                 for outcome in outcomes:
-                    new = results.add(outcome.scored)
+                    new_pairs = results.add(outcome.scored)
                     self.summary.count(metric, outcome)
-                    self.summary.scored_pairs += new
-                    if outcome.failed and self.options.on_error == "stop":
-                        raise unscorable(outcome.failed, lambda key: self.plan.where(results.model, key), self.wording)
-                    advance(new + len(outcome.failed))
+                    self.summary.scored_pairs += new_pairs
+                    failed |= outcome.failed
+                    if failed and self.options.on_error == "stop":
+                        raise unscorable(failed, where, wording)
+                    advance(new_pairs + len(outcome.failed))
         finally:
             results.save()
             self.folder.has_finished_work |= results.parts.has_saved
+        for sentence in failure_sentences(failed, where, wording):
+            say(sentence)
 
 
 def model_label(model: Model) -> str:

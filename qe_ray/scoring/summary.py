@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from qe_ray.console import say
@@ -75,10 +76,15 @@ def _listed(flags: Mapping[str, int]) -> str:
     return ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flags.items()))
 
 
-def unscorable(failed: Mapping[bytes, str], where: Callable[[bytes], str], wording: Wording = SCORING) -> UserError:
-    sentences = [f"{where(key)} cannot be {wording.done}: {why}." for key, why in list(failed.items())[:_NAMED_ROWS]]
+def failure_sentences(failed: Mapping[bytes, str], where: Callable[[bytes], str], wording: Wording) -> list[str]:
+    """Names the first few rows, each with its reason, and counts the rest."""
+    sentences = [f"{where(key)} cannot be {wording.done}: {why}." for key, why in islice(failed.items(), _NAMED_ROWS)]
     if len(failed) > _NAMED_ROWS:
         sentences.append(f"{counted(len(failed) - _NAMED_ROWS, 'more row')} cannot be {wording.done} either.")
+    return sentences
+
+
+def unscorable(failed: Mapping[bytes, str], where: Callable[[bytes], str], wording: Wording = SCORING) -> UserError:
     option = "--on-error skip to `qe-ray score`" if wording == SCORING else "--on-error skip"
-    sentences.append(f"Correct or remove such rows, or pass {option}.")
-    return UserError(" ".join(sentences))
+    sentences = " ".join(failure_sentences(failed, where, wording))
+    return UserError(f"{sentences} Correct or remove such rows, or pass {option}.")

@@ -87,11 +87,13 @@ def test_keep_trims_the_output(job):
 
 
 @pytest.mark.parametrize(("sabotage", "reason"), [("NAN", "not finite"), ("RAISE", "ValueError: sabotage")])
-def test_unscorable_row_is_named_or_skipped(job, sabotage, reason):
+def test_unscorable_row_is_named_or_skipped(job, sabotage, reason, caplog):
+    caplog.set_level("INFO", "qe_ray")
     table = corpus(100, **{sabotage: 41})
     with pytest.raises(UserError, match=f"row 42 cannot be scored: .*{reason}"):
         job(table)
     found, scored = job(table, on_error="skip")
+    assert re.search(f"row 42 cannot be scored: .*{reason}", caplog.text)
     assert scored == 2  # that row, and a good one to test the model: the others were kept
     assert (found["qe_score"][41].as_py(), found["flags"][41].as_py()) == (None, ["unscored"])
     others = np.arange(100) != 41
