@@ -82,10 +82,8 @@ def run(
     if train is None and dev is None and test is None:
         raise UserError("There is nothing to score. Add --dev or --test.")
     reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
-    model_options, job_options = (
-        ModelOptions(engine, device, precision, batch_tokens, long, llm_url, llm_concurrency, prompt),
-        JobOptions(actors, address, gpu_wait),
-    )
+    model_options = ModelOptions(engine, device, precision, batch_tokens, long, llm_url, llm_concurrency, prompt)
+    job_options = JobOptions(actors, address, gpu_wait)
     fitting: dict[str, Any] = asdict(Grid(k_max, k_step)) | {"system_mean": system_mean}
     direction: dict[str, Any] = {"lower_is_better": lower_is_better, "higher_is_better": higher_is_better}
     stopwatch = Stopwatch()

@@ -21,7 +21,7 @@ def open_model(name: str, options: ModelOptions) -> Model:
             f"Cannot import the model {name}: {error}. Its module must be installed, or lie in the current folder."
         ) from error
     if not (isinstance(model_class, type) and issubclass(model_class, Model)):
-        raise UserError(f"{name} is not a subclass of qe_ray.Model. docs/models.md shows how to write one.")
+        raise UserError(f"{name} is not a subclass of qe_ray.Model. docs/own-model.md shows how to write one.")
     try:
         return model_class()
     except TypeError as error:

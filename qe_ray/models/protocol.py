@@ -102,6 +102,7 @@ class Model(ABC):
     concurrency: int = 0  # above 0 it only waits for a server: that many threads, one row each, replace Ray
     files: Mapping[str, Path] = {}  # `load` must find them here, since a node may have its copies elsewhere
 
+    short_name: str = ""  # for its column beside other models', if the last part of its name does not suit
     engine_name: str = "custom"
     precision: str = "native"
     settings: str = ""  # what else a reader of the signature should know

@@ -27,8 +27,10 @@ def run_record(
     stopwatch: Stopwatch,
 ) -> dict[str, Any]:
     first = next(iter(models.values()))
-    resolved = {"model": first.name, "engine": first.engine_name, "device": first.device}
-    resolved_options = {"batch_tokens": options.batch_tokens, "long": options.long}  # an LLM's URL may hold a secret
+    # Of the model's options, an LLM's URL is left out, since it may hold a secret.
+    settings = settings | {"model": first.name, "engine": first.engine_name, "device": first.device}
+    settings |= {"batch_tokens": options.batch_tokens, "long": options.long}
+    settings |= {"precision": first.precision, "use_reference": first.signature.reference}
     packages = ["torch", "ray", "numba", "numpy", "pyarrow", "tokenizers"]
     if any(model.engine_name == "comet" for model in models.values()):
         packages.append("unbabel-comet")
@@ -36,10 +38,7 @@ def run_record(
         "format": FORMAT,
         "signature": asdict(first.signature),
         "signatures": {metric: asdict(model.signature) for metric, model in models.items()},
-        "settings": settings
-        | resolved
-        | resolved_options
-        | {"precision": first.precision, "use_reference": first.signature.reference},
+        "settings": settings,
         "versions": {"qe-ray": qe_ray.__version__, "python": platform.python_version()}
         | {name: version(name) for name in packages},
         "inputs": splits.for_record(),

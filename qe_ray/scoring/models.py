@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
@@ -23,7 +24,8 @@ ModelsLike = ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike]  # a stri
 
 def open_models(given: ModelsLike, options: ModelOptions, job: JobOptions, use_reference: bool) -> dict[str, Model]:
     """One model without a name gives qe_score. Each of several is named after itself, unless it was given a name."""
-    entries = list(given.items()) if isinstance(given, Mapping) else list(map(_split_name, _listed(given)))
+    listed: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+    entries = list(given.items() if isinstance(given, Mapping) else map(_split_name, listed))
     if not entries:
         raise UserError("The list of models is empty. Name at least one.")
     options = replace(options, device=job_device(options.device, job))
@@ -53,15 +55,11 @@ def _check_llm_options(models: list[Model], options: ModelOptions) -> None:
     kinds = {model.name.partition(":")[0] for model in models if model.engine_name == "llm"}
     if not kinds and (options.llm_url or options.prompt):
         raise UserError(
-            f"--llm-url and --prompt are for LLM judges, and {models[0].name} is none. "
+            f"--llm-url and --prompt are for LLM judges, and {models[0].name} is not one. "
             "Name one with --model mqm:NAME or --model da:NAME."
         )
     if options.prompt and len(kinds) > 1:
         raise UserError("One --prompt cannot ask both for a score (da:) and for errors (mqm:). Run them one by one.")
-
-
-def _listed(given: ModelLike | Sequence[ModelLike]) -> Sequence[ModelLike]:
-    return given if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
 
 
 def _split_name(model: ModelLike) -> tuple[str | None, ModelLike]:
@@ -72,12 +70,9 @@ def _split_name(model: ModelLike) -> tuple[str | None, ModelLike]:
 
 
 def _name_after(model: Model) -> str:
-    """`LaBSE` for sentence-transformers/LaBSE, `Ratio` for package.module:Ratio, and `da_Tower` for da:org/Tower."""
-    if model.engine_name == "llm":
-        kind, _, served_name = model.name.partition(":")
-        return re.sub(r"[^\w-]+", "_", f"{kind}_{served_name.rpartition('/')[2]}")
-    last = re.split(r"[/:]", model.name.replace(os.sep, "/").rstrip("/"))[-1]
-    return re.sub(r"[^\w-]+", "_", last)
+    """`LaBSE` for sentence-transformers/LaBSE, and `Ratio` for package.module:Ratio."""
+    last_part = re.split(r"[/:]", model.name.replace(os.sep, "/").rstrip("/"))[-1]
+    return re.sub(r"[^\w-]+", "_", model.short_name or last_part)
 
 
 def _check_names(names: list[str], models: list[Model]) -> None:

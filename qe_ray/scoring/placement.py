@@ -33,7 +33,7 @@ def cluster_address(options: JobOptions) -> str | None:
     ray = sys.modules.get("ray")
     address = options.address or os.environ.get("RAY_ADDRESS")
     if ray and caller_uses_ray_client():
-        address = "ray://, which this process is connected to,"
+        address = "ray://, which this process is connected to,"  # it is refused below
     elif ray and ray.is_initialized():
         return None if caller_started_ray() else "the caller's cluster"
     if address and address.startswith(("ray://", "http://", "https://")):

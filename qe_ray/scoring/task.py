@@ -86,6 +86,8 @@ class Task:
             return [name for name in names if name != CLIP_KEY]
         return list(dict.fromkeys(self.keep))
 
+    # Transcription overrides the next two methods.
+
     def _columns_read(self) -> Wanted:
         return wanted_by(self._models.values())
 

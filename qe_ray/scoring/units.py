@@ -74,7 +74,7 @@ class UnitScorer:
                     outcome.failed[keys[0]] = f"the model raised {_first_line_of(error)}"
                 else:
                     raise UserError(
-                        f"The model fails on row after row, in {self.name}: {_first_line_of(error)}"
+                        f"{self.model.name} fails on row after row, in {self.name}: {_first_line_of(error)}"
                     ) from error
             else:
                 self._record(values, keys, prediction, outcome)

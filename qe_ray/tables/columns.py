@@ -64,6 +64,8 @@ def missing_column(file: str, name: str, present: Sequence[str], way_out: str | 
         close = difflib.get_close_matches(name, others, 1, 0.7)
         way_out = f"Name it with --column {name}={close[0] if close else 'YOUR_NAME'}"
         way_out += f", or pass --{name.replace('_', '-')} CODE." if name in LANGUAGES else "."
+        if name == "src_text" and not set(AUDIO_COLUMNS).isdisjoint(map(fold, present)):
+            way_out += " To get it from the audio, run `qe-ray transcribe` first."
     listed = ", ".join(other[:40] for other in present[:30]) or "none"
     return UserError(f"{file} has no column {name}. Its columns: {listed}. {way_out}")
 

@@ -24,10 +24,11 @@ class LanguageModel(Model):
     def __init__(self, assignment: Assignment, served_name: str, options: ModelOptions) -> None:
         self.assignment, self.served_name, self.url = assignment, served_name, checked_url(options.llm_url)
         if not find_spec("openai"):
-            raise UserError("An LLM needs the package openai. Install it with: pip install 'qe-ray[llm]'")
+            raise UserError("An LLM needs the extra `llm`. Run: pip install 'qe-ray[llm]'")
         if options.llm_concurrency > _MOST_IN_FLIGHT:
             raise UserError(f"--llm-concurrency may be {_MOST_IN_FLIGHT:,} at most, not {options.llm_concurrency:,}.")
         self.name, self.concurrency = f"{assignment.kind}:{served_name}", options.llm_concurrency
+        self.short_name = f"{assignment.kind}_{served_name.rpartition('/')[2]}"
         self.fields, self.details = assignment.fields, assignment.details
 
         if options.prompt is None:

@@ -69,9 +69,10 @@ class Server:
     def check_model(self, listed: list[list[str]]) -> None:
         """Refuses a server whose only model is another one. llama.cpp, for one, would answer under any name."""
         if len(listed) == 1 and _bare(self.served_name) not in map(_bare, listed[0]):
+            served = self._quoted(listed[0][0])
             raise UserError(
-                f"{self.url} has no model {self.served_name}. It serves {self._quoted(listed[0][0])}. "
-                "Give --model that name."
+                f"{self.url} has no model {self.served_name}. It serves {served}. "
+                f"To use that one, put {served} in place of {self.served_name} in --model."
             )
 
     def complete(self, request: dict[str, Any]) -> Reply:

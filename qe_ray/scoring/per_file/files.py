@@ -38,7 +38,7 @@ class CorpusFile:
 
 
 def corpus_files(corpus: Input, folder: OutputFolder, settings: str, from_common_folder: bool) -> list[CorpusFile]:
-    """Each is named by its path below the folder or glob that was given, or below the folder common to all."""
+    """An output keeps its input's path below the folder or glob that was given, or below their common folder."""
     singles = list(corpus.each_file())
     if any(len(single.files) != 1 or single.files[0].is_pipe for _, single in singles):
         raise UserError(f"--per-file takes files that each hold a whole table. Leave it out to score {corpus.name}.")

@@ -39,7 +39,7 @@ def score_per_file(
     finished, others = finished_outputs(files, folder.location)
     say(f"{counted(len(files), 'file')}, {len(finished):,} of them already scored")
     if others:
-        say(f"{folder.location / SCORES} also holds {counted(others, 'table')} from other inputs, left as found")
+        say(f"{folder.location / SCORES} also holds {counted(others, 'table')} from other inputs, which stay")
     if len(finished) < len(files):
         folder.begin([])  # the workers look for the ledger that this writes
         with noise_diverted(folder.ray_log), ray_session(models.values(), options):

@@ -25,7 +25,7 @@ def read_xlsx(file: Location, reading: Reading) -> Iterator[Piece]:
     try:
         from python_calamine import CalamineWorkbook
     except ImportError as error:
-        raise UserError(f"Reading {file} needs the extra `excel`: pip install 'qe-ray[excel]'.") from error
+        raise UserError(f"Reading {file} needs the extra `excel`. Run: pip install 'qe-ray[excel]'") from error
     with file.open() as binary, _naming_damage(file):
         _refuse_vast_sheets(file, binary)
         binary.seek(0)

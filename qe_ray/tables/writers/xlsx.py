@@ -25,7 +25,7 @@ _TEXT_COLUMN_WIDTH = 60
 
 def require_excel(target: Location) -> None:
     if not importlib.util.find_spec("xlsxwriter"):
-        raise UserError(f"Writing {target} needs the extra `excel`: pip install 'qe-ray[excel]'.")
+        raise UserError(f"Writing {target} needs the extra `excel`. Run: pip install 'qe-ray[excel]'")
 
 
 def write_xlsx(file: IO[bytes], target: Location, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
