@@ -93,7 +93,7 @@ def test_documented_job_submission(cluster, model, sample, tmp_path):
     # Nodes that share a folder would replace each other's copy of the job's files.
     cluster.add_node(num_cpus=1, temp_dir=tempfile.mkdtemp(dir="/tmp"), **SMALL)
     manual = (ROOT / "docs" / "cluster.md").read_text().replace("\\\n", " ")
-    line = re.search(r"^(ray job submit .* jobs/main\.py) +run ", manual, re.MULTILINE)[1]
+    line = re.search(r"^ *(ray job submit .* jobs/main\.py) +run ", manual, re.MULTILINE)[1]
     variables = {
         "RAY_API_SERVER_ADDRESS": f"http://{cluster.webui_url}",
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
