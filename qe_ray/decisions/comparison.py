@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +17,8 @@ from qe_ray.evaluation.resampling import bootstrap_sums, interval, paired_p_valu
 from qe_ray.tables.metrics import DEFAULT_METRIC
 from qe_ray.tables.text_flags import FLAGS
 
-Row = dict[str, Any]
+_SYSTEM_COLUMNS = ("system", "cluster", "sources", "mean", "low", "high", "metric", "short_name", "not_ranked", "rows")
+_TEST_COLUMNS = ("system", "against", "sources", "difference", "wins", "ties", "losses", "p_value", "metric")
 
 
 @dataclass(frozen=True)
@@ -34,60 +33,48 @@ class Comparison:
 
 
 def compare_rankings(rankings: Sequence[Ranking], baselines: dict[str, str]) -> Comparison:
-    systems: list[Row] = []
-    tests: list[Row] = []
-    baseline_tests: list[Row] = []
-    labels = _labels(rankings)
+    systems, tests, baseline_tests = [], [], []
     for ranking in rankings:
-        metric, paired = labels[ranking.metric.name], _tests(ranking)
-        tests += paired.values()
-        systems += _systems(ranking, metric, paired)
-        if baselines.get(ranking.pair) in ranking.systems:
-            baseline_tests += _against_baseline(ranking, metric, paired, baselines[ranking.pair])
-    against_baseline = _corrected(baseline_tests) if baselines else None
+        place = {"pair": pl.lit(ranking.pair), "by": pl.lit(ranking.by, pl.String)}
+        place["metric"] = pl.lit(ranking.metric.name)
+        tests.append(_tests(ranking).with_columns(**place))
+        systems.append(_with_clusters_and_intervals(ranking, tests[-1]).with_columns(**place))
+        if baseline := baselines.get(ranking.pair):
+            baseline_tests.append(_against_baseline(ranking, tests[-1], baseline))
+    names = dict.fromkeys(ranking.metric.name for ranking in rankings)
     return Comparison(
-        pa.Table.from_pylist(systems), pa.Table.from_pylist(tests), against_baseline, baselines, list(labels.values())
+        pl.concat(systems).select("pair", "by", *_SYSTEM_COLUMNS, *FLAGS).cast({pl.UInt32: pl.Int64}).to_arrow(),
+        pl.concat(tests).select("pair", "by", *_TEST_COLUMNS).to_arrow(),
+        _corrected(pl.concat(baseline_tests)).to_arrow() if baselines else None,
+        baselines,
+        [label_of([ranking for ranking in rankings if ranking.metric.name == name]) for name in names],
     )
 
 
-def _tests(ranking: Ranking) -> dict[tuple[int, int], Row]:
-    """The paired test of each two systems, by their places in the ranking, the higher first."""
-    systems, metric = ranking.systems, ranking.metric
-    rivals = list(combinations(range(len(systems)), 2))
-    if not rivals:
-        return {}
+def _tests(ranking: Ranking) -> pl.DataFrame:
+    """The paired test of each two systems. `above` and `below` are their places in the ranking."""
+    above, below = np.triu_indices(len(ranking.systems), 1)
     by_system = np.ascontiguousarray(ranking.scores.T)
-    gaps = np.empty((len(by_system[0]), len(rivals)), order="F")  # NaN where either system lacks the source
-    for index, (above, below) in enumerate(rivals):
-        gaps[:, index] = by_system[above] - by_system[below]
+    gaps = np.empty((len(ranking.scores), len(above)), order="F")  # NaN where either system lacks the source
+    for test in range(len(above)):
+        gaps[:, test] = by_system[above[test]] - by_system[below[test]]
     wins, ties, losses = (gaps > 0).sum(0), (gaps == 0).sum(0), (gaps < 0).sum(0)
-    if metric.lower_is_better:
+    if ranking.metric.lower_is_better:
         wins, losses = losses, wins
     shared = wins + ties + losses
     if ranking.is_corpus_level:
-        differences, p_values = _corpus_tests(ranking, rivals)
+        differences, p_values = _corpus_tests(ranking, np.column_stack([above, below]))
     else:
         gaps[np.isnan(gaps)] = 0
         differences, p_values = gaps.sum(0) / np.maximum(shared, 1), paired_p_values(gaps)
-    return {
-        (above, below): {
-            "pair": ranking.pair,
-            "by": ranking.by,
-            "system": systems[above],
-            "against": systems[below],
-            "sources": int(shared[index]),
-            "difference": float(differences[index]) if shared[index] else None,
-            "wins": int(wins[index]),
-            "ties": int(ties[index]),
-            "losses": int(losses[index]),
-            "p_value": float(p_values[index]) if shared[index] else None,
-            "metric": metric.name,
-        }
-        for index, (above, below) in enumerate(rivals)
-    }
+    names = ranking.standings["system"]
+    rivals = {"above": above, "below": below, "system": names[above], "against": names[below], "sources": shared}
+    results = {"difference": differences, "wins": wins, "ties": ties, "losses": losses, "p_value": p_values}
+    tests = pl.DataFrame(rivals | results)
+    return tests.with_columns(pl.when(pl.col("sources") > 0).then(pl.col("difference", "p_value")))
 
 
-def _corpus_tests(ranking: Ranking, rivals: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
+def _corpus_tests(ranking: Ranking, rivals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The differences and their p-values. Rivals that share the same sources are tested on one set of draws."""
     present = ~np.isnan(ranking.scores)
     by_shared_sources = defaultdict(list)
@@ -96,7 +83,7 @@ def _corpus_tests(ranking: Ranking, rivals: list[tuple[int, int]]) -> tuple[np.n
     differences, p_values = np.zeros(len(rivals)), np.ones(len(rivals))
     for mask, indices in by_shared_sources.items():
         if (sources := np.frombuffer(mask, bool)).any():
-            places, renumbered = np.unique(np.array(rivals)[indices], return_inverse=True)
+            places, renumbered = np.unique(rivals[indices], return_inverse=True)
             upper, lower = renumbered.reshape(-1, 2).T
             counts = ranking.summands[np.ix_(sources, places)]
             scores = score_of_sums(counts.sum(0))
@@ -105,66 +92,40 @@ def _corpus_tests(ranking: Ranking, rivals: list[tuple[int, int]]) -> tuple[np.n
     return differences, p_values
 
 
-def _systems(ranking: Ranking, metric: MetricLabel, tests: dict[tuple[int, int], Row]) -> Iterator[Row]:
+def _with_clusters_and_intervals(ranking: Ranking, tests: pl.DataFrame) -> pl.DataFrame:
     """As at WMT, a new cluster starts where every system above significantly beats every system below."""
-    ranked = ranking.ranked_count
-    unsettled = [places for places, test in tests.items() if places[1] < ranked and not _is_clear_win(test, metric)]
-    summands = ranking.summands
+    is_clear_win = ((pl.col("p_value") < ALPHA) & _is_gain(ranking)).fill_null(False)
+    unsettled = tests.filter(~is_clear_win, pl.col("below") < ranking.ranked_count).select("above", "below").rows()
+    places, summands = range(len(ranking.systems)), ranking.summands
+    starts_a_cluster = [not any(above < place <= below for above, below in unsettled) for place in places]
     replicates = score_of_sums(bootstrap_sums(summands.reshape(len(summands), -1)).reshape(-1, *summands.shape[1:]))
-    cluster = 0
-    for place, standing in enumerate(ranking.standings.iter_rows(named=True)):
-        if not any(above < place <= below for above, below in unsettled):
-            cluster += 1
-        bounds = interval(replicates[:, place]) if standing["sources"] > 1 else None
-        low, high = bounds or (None, None)
-        yield {
-            "pair": ranking.pair,
-            "by": ranking.by,
-            "system": standing["system"],
-            "cluster": cluster if place < ranked else None,
-            "sources": standing["sources"],
-            "mean": standing["mean"],
-            "low": low,
-            "high": high,
-            "metric": ranking.metric.name,
-            **{column: standing[column] for column in ("short_name", "not_ranked", "rows", *FLAGS)},
-        }
+    bounds = pl.Series([interval(replicates[:, place]) for place in places], dtype=pl.List(pl.Float64))
+    return ranking.standings.with_columns(
+        cluster=pl.when(pl.col("not_ranked").is_null()).then(np.cumsum(starts_a_cluster)),
+        low=pl.when(pl.col("sources") > 1).then(bounds.list.first()),
+        high=pl.when(pl.col("sources") > 1).then(bounds.list.last()),
+    )
 
 
-def _is_clear_win(test: Row, metric: MetricLabel) -> bool:
-    return bool(test["sources"]) and test["p_value"] < ALPHA and metric.verdict(test["difference"]) == "better"
+def _is_gain(ranking: Ranking) -> pl.Expr:
+    return pl.col("difference") < 0 if ranking.metric.lower_is_better else pl.col("difference") > 0
 
 
-def _against_baseline(
-    ranking: Ranking, metric: MetricLabel, tests: dict[tuple[int, int], Row], baseline: str
-) -> Iterator[Row]:
+def _against_baseline(ranking: Ranking, tests: pl.DataFrame, baseline: str) -> pl.DataFrame:
     """Each ranked system's test against the baseline, before the correction for the number of tests."""
-    baseline_place = ranking.systems.index(baseline)
-    for place, (system, not_ranked) in enumerate(ranking.standings.select("system", "not_ranked").rows()):
-        if place == baseline_place or not_ranked:
-            continue
-        test = tests[min(place, baseline_place), max(place, baseline_place)]
-        if test["sources"]:
-            difference = test["difference"] if place < baseline_place else -test["difference"]
-            verdict = metric.verdict(difference)
-            yield test | {"system": system, "baseline": baseline, "difference": difference, "verdict": verdict}
+    turned = tests.with_columns(system="against", against="system", difference=-pl.col("difference"))
+    is_ranked = pl.col("system").is_in(ranking.systems[: ranking.ranked_count])
+    verdict = pl.when(_is_gain(ranking)).then(pl.lit("better")).otherwise(pl.lit("worse"))
+    chosen = pl.concat([tests, turned]).filter(is_ranked, pl.col("sources") > 0, against=baseline)
+    columns = ("pair", "by", "metric", "system", "baseline", "difference", "p_value")
+    return chosen.rename({"against": "baseline"}).select(*columns, verdict=verdict)
 
 
-def _corrected(tests: list[Row]) -> pa.Table:
+def _corrected(tests: pl.DataFrame) -> pl.DataFrame:
     """Holm's correction, over all the systems and metrics of one language pair: the tests of one printed table."""
-    names = dict.fromkeys(("pair", "by", "metric", "system", "baseline"), pl.String)
-    schema = names | {"difference": pl.Float64, "p_value": pl.Float64, "verdict": pl.String}
     tests_left = pl.len() - pl.int_range(pl.len())
     corrected = (pl.col("p_value") * tests_left).cum_max().clip(upper_bound=1).over("pair", "by", order_by="p_value")
-    table = pl.DataFrame(tests, schema).with_columns(p_corrected=corrected)
-    return table.with_columns(verdict=pl.when(pl.col("p_corrected") < ALPHA).then("verdict")).to_arrow()
-
-
-def _labels(rankings: Sequence[Ranking]) -> dict[str, MetricLabel]:
-    by_metric = defaultdict(list)
-    for ranking in rankings:
-        by_metric[ranking.metric.name].append(ranking)
-    return {name: label_of(metric_rankings) for name, metric_rankings in by_metric.items()}
+    return tests.with_columns(verdict=pl.when(corrected < ALPHA).then("verdict"), p_corrected=corrected)
 
 
 def label_of(rankings: Sequence[Ranking]) -> MetricLabel:

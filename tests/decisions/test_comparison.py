@@ -108,7 +108,9 @@ def test_systems_of_different_sources_need_languages(rated):
 
 def test_systems_that_a_third_one_links_are_compared():
     table = {"doc_id": [1, 1, 2, 2], "tgt_system": ["a", "b", "b", "c"], "qe_score": [0.3, 0.2, 0.9, 0.8]}
-    assert qe_ray.compare(table).systems["system"].to_pylist() == ["a", "b", "c"]
+    comparison = qe_ray.compare(table)
+    assert comparison.systems["system"].to_pylist() == ["a", "b", "c"]
+    assert comparison.tests["difference"].to_pylist() == [pytest.approx(0.1), None, pytest.approx(0.1)]
 
 
 def test_a_metric_where_lower_is_better_gives_the_mirrored_result(rated):
