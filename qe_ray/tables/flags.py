@@ -28,15 +28,15 @@ def batch_flags(batch: pa.Table, reference: bool = False) -> dict[str, np.ndarra
 
     `text_flags` decides, but sees only the rows that cannot be cleared by the ends of their texts.
     """
-    rows = _texts(batch)
-    if not reference:
-        rows = rows.with_columns(ref_text=pl.lit(_ABSENT))
-    in_doubt = _language_in_doubt(rows)
-    suspects = in_doubt | _may_be_blank_or_copy(rows) | (_end_letters(rows["ref_text"].str.head(2), 0) == "")
-    rows = rows.with_columns(tgt_lang=pl.when(in_doubt).then("tgt_lang")).filter(suspects)
+    sources = _texts(batch, "src_text", stand_in=_ABSENT)
+    translations, languages = _texts(batch, "tgt_text"), _texts(batch, "tgt_lang")
+    references = _texts(batch, "ref_text") if reference else pl.repeat(_ABSENT, len(batch), eager=True)
+    in_doubt = _language_in_doubt(translations, languages)
+    suspects = in_doubt | _may_be_copy(sources, translations) | (_letter(references.str.head(2), 0) == "")
+    columns = (sources, translations, references, languages.set(pl.Series(~in_doubt), ""))
     masks = {flag: np.zeros(len(batch), bool) for flag in FAULTS}
-    for flag, verdicts in text_flags(*(column.to_list() for column in rows)).items():
-        masks[flag][suspects.to_numpy()] = verdicts
+    for flag, verdicts in text_flags(*(column.filter(suspects).to_list() for column in columns)).items():
+        masks[flag][suspects] = verdicts
     return masks
 
 
@@ -51,11 +51,10 @@ def table_flags(batch: pa.Table, trust_stored: bool = False) -> dict[str, np.nda
     if "tgt_text" not in names or (trust_stored and stored and not batch["flags"].null_count):
         return masks
     # The texts may have been edited, so a stored flag stands only where the table lacks what would decide it.
-    rows = _texts(batch)
     if "src_text" in names:
         masks["copy"] = np.zeros(len(batch), bool)
-        masks["empty"][masks["empty"]] = blanks(rows["ref_text"].filter(masks["empty"]))
-    masks["wrong_language"] &= (rows["tgt_lang"] == "").to_numpy()
+        masks["empty"][masks["empty"]] = blanks(_texts(batch, "ref_text", _ABSENT).filter(masks["empty"]))
+    masks["wrong_language"] &= (_texts(batch, "tgt_lang") == "").to_numpy()
     return masks | {flag: masks[flag] | raised for flag, raised in batch_flags(batch).items()}
 
 
@@ -97,40 +96,31 @@ def _stored_flags(column: pa.ChunkedArray) -> dict[str, np.ndarray] | None:
     return {flag: np.array([flag in names for names in lists])[rows] for flag in DECIDING_FLAGS}
 
 
-def _texts(batch: pa.Table) -> pl.DataFrame:
-    """The four columns that `text_flags` takes, without nulls."""
-    stand_ins = {"src_text": _ABSENT, "tgt_text": "", "ref_text": _ABSENT, "tgt_lang": ""}
-    present = {name: texts_of(batch[name]) for name in stand_ins if name in batch.column_names}
-    absent = {name: pl.lit(text) for name, text in stand_ins.items() if name not in present}
-    return pl.DataFrame(present).with_columns(**absent).select(*stand_ins)
+def _texts(batch: pa.Table, name: str, stand_in: str = "") -> pl.Series:
+    """The column without nulls, or `stand_in` for each row if the batch has no such column."""
+    return texts_of(batch[name]) if name in batch.column_names else pl.repeat(stand_in, len(batch), eager=True)
 
 
-def _may_be_blank_or_copy(rows: pl.DataFrame) -> pl.Series:
-    """False where the source and the translation begin or end with different letters."""
-    source, translation = rows["src_text"].str, rows["tgt_text"].str
-    may_begin_alike = _may_match(_end_letters(source.head(2), 0), _end_letters(translation.head(2), 0))
-    return may_begin_alike & _may_match(_end_letters(source.tail(3), -1), _end_letters(translation.tail(3), -1))
+def _may_be_copy(sources: pl.Series, translations: pl.Series) -> np.ndarray:
+    """False where the two begin or end with different letters. A blank text has no letter, and so gives true."""
+    first_letters = [_letter(texts.str.head(2), 0) for texts in (sources, translations)]
+    last_letters = [_letter(texts.str.tail(3), -1) for texts in (sources, translations)]
+    return np.all([(left == right) | (left == "") | (right == "") for left, right in (first_letters, last_letters)], 0)
 
 
-def _may_match(first: pl.Series, second: pl.Series) -> pl.Series:
-    return (first == second) | (first == "") | (second == "")
-
-
-def _end_letters(ends: pl.Series, index: int) -> pl.Series:
+def _letter(ends: pl.Series, index: int) -> np.ndarray:
     """The first (0) or last (-1) letter of each of these short texts, or the empty text where it has none."""
-    return ends.replace({end: (list(letters(end)) or [""])[index] for end in ends.unique().to_list()})
+    codes, distinct = Labels.of(ends)
+    return np.array([(list(letters(end)) or [""])[index] for end in distinct], "U1")[codes]
 
 
-def _language_in_doubt(rows: pl.DataFrame) -> pl.Series:
+def _language_in_doubt(translations: pl.Series, languages: pl.Series) -> np.ndarray:
     """The identifier takes most of the time, so it reads each distinct opening only once for each language."""
-    openings = rows.select("tgt_lang", opening=pl.col("tgt_text").str.head(LANGUAGE_OPENING))
-    doubtful = [
-        (language, opening)
-        for (language,), distinct in openings.unique().group_by("tgt_lang")
-        for opening in doubtful_openings(distinct["opening"].to_list(), language)
-    ]
-    marked = pl.DataFrame(doubtful, openings.schema, orient="row").with_columns(in_doubt=True)
-    return openings.join(marked, openings.columns, "left", maintain_order="left")["in_doubt"].is_not_null()
+    in_doubt = np.zeros(len(translations), bool)
+    for language, rows in Labels.of(languages).masks():
+        openings = translations.filter(rows).str.head(LANGUAGE_OPENING)
+        in_doubt[rows] = openings.is_in(doubtful_openings(openings.unique().to_list(), language))
+    return in_doubt
 
 
 def flag_lists(masks: Mapping[str, np.ndarray]) -> pa.Array:
