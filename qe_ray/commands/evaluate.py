@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from qe_ray.calibration.applying import variants_of
 from qe_ray.calibration.calibration import Calibration
 from qe_ray.console import say
 from qe_ray.errors import UserError
+from qe_ray.evaluation.annotations import evaluate_annotations, has_only_annotations
 from qe_ray.evaluation.measures import Evaluation, evaluate_metrics, table_notes
 from qe_ray.options import ReadOptions
+from qe_ray.report.spans import annotation_columns
 from qe_ray.tables.columns import fold
 from qe_ray.tables.flags import FLAG_COLUMNS
 from qe_ray.tables.inputs import Input, TableLike
@@ -18,6 +21,7 @@ from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.locations import PathLike
 from qe_ray.tables.metrics import Metric, MetricLike, Names, chosen_metrics, metric_specs, possible_columns
 from qe_ray.tables.outputs import output_file
+from qe_ray.tables.spans import HUMAN_SPANS
 
 
 def evaluate(
@@ -74,16 +78,9 @@ def evaluation_of(
     if metric is not None and _names_only_words(metric):
         metric = None  # they are measured in any case
     metrics = fitted.chosen_metrics(metric, table_input) if fitted else chosen_metrics(metric, table_input)
-    try:
-        loaded = LoadedTable.read(table_input, metrics, ("score",), _optional_columns(metrics, fitted, by, report))
-    except UserError:  # a table without human scores or metrics may still have words to measure
-        from qe_ray.evaluation.annotations import has_only_annotations
-
-        if metric is not None or fitted or report or not has_only_annotations(table_input, metrics):
-            raise
-        evaluation = Evaluation()
-        _add_word_measures(evaluation, table_input, metrics, by)
-        return evaluation
+    if metric is None and not (fitted or report) and has_only_annotations(table_input, metrics):
+        return _with_word_measures(Evaluation(), table_input, metrics, by)
+    loaded = LoadedTable.read(table_input, metrics, ("score",), _optional_columns(metrics, fitted, by, report))
     page = None if report is None else output_file(report, loaded.files + (fitted.files if fitted else []), ".html")
     if fitted and fitted.human_lower_is_better:
         loaded = replace(loaded, human_lower_is_better=True)
@@ -94,8 +91,9 @@ def evaluation_of(
     evaluation.notes[:0] = table_notes(loaded)
     for note in evaluation.notes:
         say(note)
-    if "human_spans" in map(fold, table_input.column_names):
-        _add_word_measures(evaluation, table_input, [each.column for each in loaded.metrics if each.column], by)
+    if HUMAN_SPANS in map(fold, table_input.column_names):
+        metric_columns = [each.column for each in loaded.metrics if each.column]
+        evaluation = _with_word_measures(evaluation, table_input, metric_columns, by)
     if page:
         from qe_ray.report.evaluation import write_report
 
@@ -116,27 +114,21 @@ def _optional_columns(
     if calibration:
         columns += calibration.columns
     if report:
-        from qe_ray.report.spans import annotation_columns
-
         columns += [*FLAG_COLUMNS, *annotation_columns(possible_columns(metrics))]
     return tuple(columns)
 
 
-def _add_word_measures(evaluation: Evaluation, table_input: Input, metric_columns: list[str], by: str | None) -> None:
-    from qe_ray.evaluation.annotations import evaluate_annotations
-
-    evaluation.word_rows, notes = evaluate_annotations(table_input, metric_columns, by)
-    evaluation.notes += notes
-    if not evaluation.rows and not evaluation.word_rows:
+def _with_word_measures(evaluation: Evaluation, table_input: Input, metrics: list[str], by: str | None) -> Evaluation:
+    word_rows, notes = evaluate_annotations(table_input, metrics, by)
+    if not evaluation.rows and not word_rows:
         raise UserError(f"{table_input.name} has nothing to measure. {' '.join(notes)}")
     for note in notes:
         say(note)
+    return Evaluation(evaluation.rows, evaluation.notes + notes, word_rows)
 
 
 def _calibrated(loaded: LoadedTable, calibration: Calibration) -> tuple[LoadedTable, LoadedTable]:
     """Two forms of the table: with its metrics in the fitted directions, and with their variants as its metrics."""
-    from qe_ray.calibration.applying import variants_of
-
     if len(calibration.metrics) == 1 and len(loaded.metrics) > 1:  # each metric gets variants of its own
         parts = {f"{metric.name}:": replace(loaded, metrics=[metric]) for metric in loaded.metrics}
     else:

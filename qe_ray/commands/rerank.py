@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from qe_ray.calibration.applying import combined_for_decisions
 from qe_ray.calibration.calibration import Calibration
 from qe_ray.decisions.candidates import candidate_groups
 from qe_ray.decisions.picking import pick
@@ -44,8 +45,6 @@ def rerank(
     loaded = LoadedTable.read(table_input, metrics, everything=True, allow_null=True)
     target = table_target(output, loaded.files + (fitted.files if fitted else []))
     if fitted:
-        from qe_ray.calibration.applying import combined_for_decisions
-
         loaded = fitted.directed(loaded, lower_is_better, higher_is_better)
         merit = combined_for_decisions(fitted, loaded)
     else:

@@ -13,7 +13,7 @@ from qe_ray.evaluation.measures import AVERAGE, Row
 from qe_ray.evaluation.words import character_f1, marked_characters, segment_measures, word_errors
 from qe_ray.formatting import counted
 from qe_ray.signature import detail_column
-from qe_ray.tables.columns import is_text
+from qe_ray.tables.columns import is_filled
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import DEFAULT_METRIC
@@ -63,7 +63,8 @@ def evaluate_annotations(
             measure = _word_scores(usable, human_spans)
         else:
             measure = _error_spans(loaded, usable, human_spans)
-        annotated = _is_filled(loaded, column) & _is_filled(loaded, HUMAN_SPANS)
+        # An empty list says that there is no error. Null, or an empty cell of a text file, says nothing.
+        annotated = np.asarray(pc.and_(is_filled(loaded.table[column]), is_filled(loaded.table[HUMAN_SPANS])))
         for value, in_slice in loaded.slices(by):
             masks = {pair: annotated & in_slice & in_pair for pair, in_pair in loaded.pairs.masks()}
             cells = {pair: measure(rows) for pair, rows in masks.items() if rows.any()}
@@ -107,12 +108,6 @@ def _error_spans(loaded: LoadedTable, spans: pl.DataFrame, human_spans: pl.DataF
         return {"rows": int(mask.sum())} | {name: None if np.isnan(f1) else f1 for name, f1 in scores.items()}
 
     return measure
-
-
-def _is_filled(loaded: LoadedTable, name: str) -> np.ndarray:
-    """An empty list says that there is no error. Null, or an empty cell of a text file, says nothing."""
-    column = loaded.table[name]
-    return np.asarray(pc.not_equal(pc.fill_null(column, ""), "") if is_text(column.type) else column.is_valid())
 
 
 def _average(cells: list[Row]) -> Row:

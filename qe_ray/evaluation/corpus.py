@@ -10,12 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qe_ray.evaluation.resampling import NORMAL_FROM
+
 COUNTS = "ngram_counts"  # the detail column that a sacrebleu model writes
 BLEU_COUNTS = 10  # the two lengths, then the matched and the total n-grams of orders 1 to 4
 CHRF_COUNTS = 18  # the n-grams of the translation, of the reference and of both, for orders 1 to 6
 
 _TRIALS, _SEED = 10_000, 12345  # those of `sacrebleu --paired-ar`
-_NORMAL_FROM = 5000  # segments: sums of this many are normal to well within the test's own noise
 _TRIALS_AT_ONCE = 500
 _CHRF_BETA = 2
 
@@ -66,7 +67,7 @@ def corpus_p_values(counts: np.ndarray, rivals: Sequence[tuple[int, int]]) -> li
 def _swapped_sums(counts: np.ndarray) -> np.ndarray:
     """(segments, k) -> (trials, k): the sums over the segments that each trial swaps."""
     generator = np.random.default_rng(_SEED)
-    if len(counts) > _NORMAL_FROM:
+    if len(counts) > NORMAL_FROM:
         return generator.multivariate_normal(counts.sum(0) / 2, counts.T @ counts / 4, _TRIALS, "ignore", method="eigh")
     swaps = generator.integers(2, size=(_TRIALS, len(counts)), dtype=bool)
     return np.concatenate([block @ counts for block in np.split(swaps, _TRIALS // _TRIALS_AT_ONCE)])

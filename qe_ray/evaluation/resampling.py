@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 BOOTSTRAPS, PERMUTATIONS = 1000, 9999
-_NORMAL_FROM = 5000  # units: sums of this many are normal to well within the resampling's own noise
+NORMAL_FROM = 5000  # units: sums of this many are normal to well within the resampling's own noise
 _CERTAIN_Z = 7  # by Hoeffding's bound, the chance that any permutation reaches such a sum is below one in a million
 _CELLS = 1 << 19  # of a matrix of draws held at once, which then stays in the cache
 _LAST_FLIP = 2**31 + 255  # the largest 32 random bits that make a float32 of at most 0.5
@@ -18,7 +18,7 @@ def bootstrap_sums(values: np.ndarray, seed: int = 0) -> np.ndarray:
     generator, units = np.random.default_rng(seed), len(values)
     if units < 2:  # one unit says nothing about the spread
         return np.full((BOOTSTRAPS, values.shape[1]), np.nan)
-    if units > _NORMAL_FROM:
+    if units > NORMAL_FROM:
         covariance = np.atleast_2d(np.cov(values, rowvar=False, bias=True)) * units
         return generator.multivariate_normal(values.sum(0), covariance, BOOTSTRAPS, "ignore", method="eigh")
     drawn = generator.integers(units, size=(BOOTSTRAPS, units)) + np.arange(BOOTSTRAPS)[:, None] * units
@@ -57,7 +57,7 @@ def paired_p_values(differences: np.ndarray) -> np.ndarray:
     spreads = np.sqrt(np.einsum("uk,uk->k", differences, differences))
     z = np.divide(np.abs(totals), spreads, out=np.zeros(len(totals)), where=spreads > 0)
     p_values = np.array([max(math.erfc(each / math.sqrt(2)), 1 / (PERMUTATIONS + 1)) for each in z])
-    few = (units > 0) & (units <= _NORMAL_FROM)
+    few = (units > 0) & (units <= NORMAL_FROM)
     if (drawn := few & (z < _CERTAIN_Z)).any():
         values = differences[np.ix_(differences[:, few].any(1), drawn)]
         permuted = totals[drawn] - 2 * flipped_sums(values, PERMUTATIONS)

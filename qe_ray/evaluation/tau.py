@@ -51,9 +51,12 @@ class HumanRanks:
     def __init__(self, groups: np.ndarray, human: np.ndarray, compiled: bool = False) -> None:
         order, self.bounds = sort_within_groups(groups, human)
         self.groups, self.human, self._compiled = groups, human, compiled
+        # A row's rank is the number of lower scores in its group, so the ranks add up to the untied pairs.
+        group_starts = np.repeat(self.bounds[:-1], np.diff(self.bounds))
+        tie_starts = np.where(np.diff(human[order], prepend=np.nan) != 0, np.arange(len(order)), group_starts)
         self.ranks = np.empty(len(order), np.int64)
-        self.untied_pairs = np.empty(len(self.bounds) - 1, np.int64)
-        _rank.sized(len(order), compiled)(human.astype(np.float64), order, self.bounds, self.ranks, self.untied_pairs)
+        self.ranks[order] = np.maximum.accumulate(tie_starts) - group_starts
+        self.untied_pairs = np.add.reduceat(self.ranks[order], self.bounds[:-1])
 
     def taus(self, predictions: np.ndarray) -> GroupTaus:
         swept = self.sweep(predictions, [0.0])
@@ -71,18 +74,6 @@ class HumanRanks:
             len(steps),
         )
         return GroupTaus(taus, self.untied_pairs > 0)
-
-
-@Kernel
-def _rank(human: np.ndarray, order: np.ndarray, bounds: np.ndarray, ranks: np.ndarray, untied: np.ndarray) -> None:
-    """A row's rank is the number of lower scores in its group, so the ranks add up to the untied pairs."""
-    for group in range(len(bounds) - 1):
-        rank = untied[group] = 0
-        for at in range(bounds[group], bounds[group + 1]):
-            if at > bounds[group] and human[order[at]] != human[order[at - 1]]:
-                rank = at - bounds[group]
-            ranks[order[at]] = rank
-            untied[group] += rank
 
 
 @Kernel

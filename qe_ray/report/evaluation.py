@@ -146,10 +146,6 @@ def _spread_cells(rows: pl.DataFrame) -> list[str]:
     groups = rows.group_by("group").agg(pl.len(), sigma=pl.col("score").std(ddof=0)).filter(pl.col("len") > 1)
     if groups.is_empty():
         return [overall, "-", "-"]
-    tied = _pairs_within(rows.group_by("group", "score").len()) / _pairs_within(groups)
+    pairs = (pl.col("len").cast(pl.Float64) * (pl.col("len") - 1) / 2).sum()
+    tied = rows.group_by("group", "score").len().select(pairs).item() / groups.select(pairs).item()
     return [overall, f"{np.median(groups['sigma']):.2f}", percent(tied)]
-
-
-def _pairs_within(groups: pl.DataFrame) -> float:
-    sizes = groups["len"].to_numpy().astype(float)
-    return float((sizes * (sizes - 1) / 2).sum())

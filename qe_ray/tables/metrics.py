@@ -116,7 +116,7 @@ class MetricColumn(NamedTuple):
         column = table[self.path[0]]
         for field in self.path[1:]:
             column = pc.struct_field(column, field)
-        return _floats(column, ".".join(self.path), where)
+        return np.asarray(to_numbers(column, ".".join(self.path), where))
 
 
 def metric_column(metric: MetricLike, table: pa.Table) -> MetricColumn | None:
@@ -147,7 +147,8 @@ def _resolve(name: str | None, spec: Any, table: pa.Table, table_input: Input) -
     if not isinstance(spec, str | os.PathLike):
         if len(spec) != len(table):
             raise UserError(f"{name} has {counted(len(spec), 'score')} for {counted(len(table), 'row')}.")
-        return Metric(str(name), _floats(pa.chunked_array([pa.array(np.asarray(spec))]), str(name), table_input.where))
+        numbers = to_numbers(pa.chunked_array([np.asarray(spec)]), str(name), table_input.where)
+        return Metric(str(name), np.asarray(numbers))
     if column := metric_column({name: spec}, table):
         place = ".".join(column.path)
         signature = table_input.signatures.get(place)
@@ -201,7 +202,3 @@ def _no_such_metric(place: str, table: pa.Table, table_input: Input) -> UserErro
     return missing_column(
         table_input.name, place, table_input.column_names, f"{way_out} a column or a file of scores with -m."
     )
-
-
-def _floats(column: pa.ChunkedArray, name: str, where: Where) -> np.ndarray:
-    return np.asarray(to_numbers(column, name, where))
