@@ -112,8 +112,9 @@ def run(
                 folder.scores("train"),
                 metric=list(models),
                 languages=splits.languages,
-                ignore_columns=splits.training_only_columns,
-                **fitting,
+                k_max=k_max,
+                k_step=k_step,
+                system_mean=system_mean and splits.later_splits_name_systems,
                 **direction,
             )
             folder.save_calibration(fitted)

@@ -38,7 +38,7 @@ class Splits:
             self.loaded[split] = _checked_columns(self.tasks[split])
         later = [loaded for split, loaded in self.loaded.items() if split != "train"]
         self.languages = sorted({code for loaded in later for code, _ in loaded.targets.masks()})
-        self.training_only_columns = [name for name in ("tgt_system",) if not all(each.has(name) for each in later)]
+        self.later_splits_name_systems = all(loaded.has("tgt_system") for loaded in later)
         if "train" in self.loaded:
             self._choose_training_rows()
 
