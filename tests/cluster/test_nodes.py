@@ -16,7 +16,6 @@ import pytest
 
 import qe_ray
 from qe_ray import UserError
-from qe_ray.scoring.ray_internals import private_ray
 from tests.helpers import Checksum, assert_scored_whole, corpus, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -30,9 +29,10 @@ def head():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    cluster = Cluster(
-        initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": True, "dashboard_port": port, **SMALL}
-    )
+    head_node = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": port, **SMALL}
+    # Ray then notices a lost node within about 2 seconds, not 15. A busy node still has 10 seconds for each answer.
+    health_checks = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 400}
+    cluster = Cluster(initialize_head=True, head_node_args=head_node | {"_system_config": health_checks})
     yield cluster
     cluster.shutdown()
 
@@ -158,8 +158,9 @@ def test_cluster_of_another_version_is_named(cluster, monkeypatch):
     assert not ray.is_initialized()
 
 
-def test_a_callers_ray_client_is_refused():
+def test_a_callers_ray_client_is_refused(cluster):
+    import ray
     from ray.util.client.ray_client_helpers import ray_start_client_server
 
-    with private_ray(cpus=1, gpus=0), ray_start_client_server(), pytest.raises(UserError, match="ray job submit"):
+    with ray.init(cluster.address), ray_start_client_server(), pytest.raises(UserError, match="ray job submit"):
         qe_ray.score(corpus(1), model=Checksum())
