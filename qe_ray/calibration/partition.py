@@ -41,52 +41,40 @@ def partition(
 def _partition(
     values: np.ndarray, levels: np.ndarray, bounds: np.ndarray, first: int, stop: int, means: np.ndarray
 ) -> None:
-    edges = np.empty(MOST_ATOMS + 1, np.int64)
     inside = np.zeros((MOST_ATOMS + 1, MOST_ATOMS + 1))
-    centres, earned = np.empty(MOST_ATOMS), np.empty(MOST_ATOMS + 1)
-    previous, best = np.empty(MOST_ATOMS + 1, np.int64), np.empty(MOST_ATOMS + 1, np.int64)
-    stretches = np.empty((MOST_ATOMS * MOST_ATOMS, 6))
     for source in range(first, stop):
-        atoms = _atoms(values, bounds[source], bounds[source + 1], edges)
-        _earnings_inside(levels, edges, atoms, centres, inside)
-        _search(edges, atoms, inside, earned, previous, stretches, best)
-        end = atoms
+        edges = _atoms(values, bounds[source], bounds[source + 1])
+        _earnings_inside(levels, edges, inside)
+        starts, end = _best_cut(edges, inside), len(edges) - 1
         while end > 0:
-            low, high = edges[best[end]], edges[end]
+            low, high = edges[starts[end]], edges[end]
             total = 0.0
             for row in range(low, high):
                 total += values[row] - values[low]  # so that equal scores keep their exact value
             means[low:high] = values[low] + total / (high - low)
-            end = best[end]
+            end = starts[end]
 
 
 @subroutine
-def _atoms(values: np.ndarray, start: int, stop: int, edges: np.ndarray) -> int:
-    """Runs of rows that stay together: equal scores, and in a large source their neighbours."""
-    distinct = 1
-    for row in range(start + 1, stop):
-        distinct += values[row] != values[row - 1]
-    stride, seen, atoms = (distinct + MOST_ATOMS - 1) // MOST_ATOMS, 0, 0
+def _atoms(values: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """The edges of the runs of rows that stay together: equal scores, and in a large source their neighbours."""
+    edges, distinct = np.full(stop - start + 1, stop), 0
     for row in range(start, stop):
         if row == start or values[row] != values[row - 1]:
-            if seen % stride == 0:
-                edges[atoms] = row
-                atoms += 1
-            seen += 1
-    edges[atoms] = stop
-    return atoms
+            edges[distinct] = row
+            distinct += 1
+    if distinct <= MOST_ATOMS:
+        return edges[: distinct + 1]
+    return np.append(edges[: distinct : (distinct + MOST_ATOMS - 1) // MOST_ATOMS], stop)
 
 
 @subroutine
-def _earnings_inside(
-    levels: np.ndarray, edges: np.ndarray, atoms: int, centres: np.ndarray, inside: np.ndarray
-) -> None:
+def _earnings_inside(levels: np.ndarray, edges: np.ndarray, inside: np.ndarray) -> None:
     """inside[end, start]: what the pairs among the atoms start..end-1 would earn apart."""
-    for last in range(atoms):
-        size, total = edges[last + 1] - edges[last], 0.0
-        for row in range(edges[last], edges[last + 1]):
-            total += levels[row]
-        centres[last] = total / size
+    centres = np.empty(len(edges) - 1)
+    for last in range(len(centres)):
+        size = edges[last + 1] - edges[last]
+        centres[last] = levels[edges[last] : edges[last + 1]].sum() / size
         inside[last + 1, last] = with_last = 0.0
         for start in range(last - 1, -1, -1):
             with_last += size * (edges[start + 1] - edges[start]) * np.tanh(centres[last] - centres[start])
@@ -94,67 +82,47 @@ def _earnings_inside(
 
 
 @subroutine
-def _cut(
-    edges: np.ndarray, atoms: int, inside: np.ndarray, price: float, earned: np.ndarray, previous: np.ndarray
-) -> tuple[float, float]:
-    """The cut with the largest N - price * P, as the start of the block that ends at each atom, and its (P, N)."""
-    earned[0] = 0.0
-    for end in range(1, atoms + 1):
+def _cut(edges: np.ndarray, inside: np.ndarray, price: float) -> tuple[np.ndarray, float, float]:
+    """The cut with the largest N - price * P, as the start of the block that ends at each atom; then its P and N."""
+    earned, starts = np.zeros(len(edges)), np.zeros(len(edges), np.int64)
+    for end in range(1, len(edges)):
         earned[end] = -np.inf
         for start in range(end):
             size = edges[end] - edges[start]
             value = earned[start] + price * (size * (size - 1) // 2) - inside[end, start]
             if value >= earned[end]:
-                earned[end], previous[end] = value, start
-    pairs, total, end = 0.0, inside[atoms, 0], atoms
+                earned[end], starts[end] = value, start
+    end = len(edges) - 1
+    pairs, total = 0.0, inside[end, 0]
     while end > 0:
-        start = previous[end]
+        start = starts[end]
         pairs += (edges[end] - edges[start]) * (edges[start] - edges[0])
         total -= inside[end, start]
         end = start
-    return pairs, total
+    return starts, pairs, total
 
 
 @subroutine
-def _search(
-    edges: np.ndarray,
-    atoms: int,
-    inside: np.ndarray,
-    earned: np.ndarray,
-    previous: np.ndarray,
-    stretches: np.ndarray,
-    best: np.ndarray,
-) -> None:
-    pairs, total = _cut(edges, atoms, inside, -1.0, earned, previous)  # every atom apart
-    for end in range(atoms + 1):
-        best[end] = previous[end]
-    if atoms <= 2:
-        return
+def _best_cut(edges: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    best, pairs, total = _cut(edges, inside, -1.0)  # every atom apart
+    if len(edges) <= 3:
+        return best
     record = total / np.sqrt(pairs)
     # A stretch of the hull: (P, N, λ) at its left end, then at its right. No pair earns more than 1.
-    waiting = _push(stretches, 0, (0.0, 0.0, 1.0, pairs, total, 0.0))
-    while waiting:
-        waiting -= 1
-        p0, n0, slope0, p1, n1, slope1 = stretches[waiting]
+    stretches = [(0.0, 0.0, 1.0, pairs, total, 0.0)]
+    while stretches:
+        p0, n0, slope0, p1, n1, slope1 = stretches.pop()
         if slope0 <= slope1:
             continue
         apex = (n1 - n0 + slope0 * p0 - slope1 * p1) / (slope0 - slope1)  # where the two tangents meet
         if apex > 0 and n0 + slope0 * (apex - p0) <= record * np.sqrt(apex):
             continue
         price = (n1 - n0) / (p1 - p0)
-        pairs, total = _cut(edges, atoms, inside, price, earned, previous)
+        starts, pairs, total = _cut(edges, inside, price)
         if not p0 < pairs < p1:
             continue
         if total > record * np.sqrt(pairs):
-            record = total / np.sqrt(pairs)
-            for end in range(atoms + 1):
-                best[end] = previous[end]
-        waiting = _push(stretches, waiting, (p0, n0, slope0, pairs, total, price))
-        waiting = _push(stretches, waiting, (pairs, total, price, p1, n1, slope1))
-
-
-@subroutine
-def _push(stretches: np.ndarray, waiting: int, stretch: tuple[float, ...]) -> int:
-    for index in range(6):
-        stretches[waiting, index] = stretch[index]
-    return waiting + 1
+            best, record = starts, total / np.sqrt(pairs)
+        stretches.append((p0, n0, slope0, pairs, total, price))
+        stretches.append((pairs, total, price, p1, n1, slope1))
+    return best
