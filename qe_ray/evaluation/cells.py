@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars as pl
 
 from qe_ray.evaluation.accuracy import chance_accuracy, pairwise_accuracy
-from qe_ray.evaluation.correlation import CORRELATIONS, correlations
 from qe_ray.evaluation.resampling import bootstrap_sums
 from qe_ray.evaluation.spa import SYSTEM_MEASURES, system_measures
 from qe_ray.evaluation.tau import TAU_MEASURES, HumanRanks, ratio, tau_means
 from qe_ray.tables.labels import Labels
 
+CORRELATIONS = ("pearson", "spearman", "kendall")
 MEASURES = (*TAU_MEASURES, *SYSTEM_MEASURES, "acc_eq", "acc_eq_calibrated", "acc_eq_chance", *CORRELATIONS)
 WITH_INTERVALS = ("tau_b", "tau_b_all", "acc_eq")
 
@@ -34,13 +35,14 @@ def measure_cells(
 ) -> dict[str, Cell]:
     """A cell for each metric. Higher is better for the metrics and for the human scores in `ranks`."""
     of_systems = system_measures(ranks.groups, systems, ranks.human, list(metrics.values()))
+    as_one_group = HumanRanks(np.zeros_like(ranks.groups), ranks.human, compiled)
     cells, terms = {}, []
     for (name, values), measures in zip(metrics.items(), of_systems, strict=True):
         taus, accuracy = ranks.taus(values), pairwise_accuracy(ranks.groups, ranks.human, values, compiled)
         right = accuracy.by_group if accuracy else np.full(len(taus.taus), np.nan)
         terms.append(np.column_stack([*taus.terms(), np.nan_to_num(right), ~np.isnan(right)]))
         measures |= {measure: float(value) for measure, value in _group_means(terms[-1].sum(0)).items()}
-        measures |= correlations(ranks.human, values)
+        measures |= correlations(as_one_group, values)
         measures["acc_eq_calibrated"] = accuracy.calibrated if accuracy else np.nan
         measures["acc_eq_chance"] = chance_accuracy(ranks)
         counts = {"rows": len(values), "groups": int(taus.ordered.sum())}
@@ -50,6 +52,18 @@ def measure_cells(
     for cell, sums in zip(cells.values(), replicates, strict=True):
         cell.replicates = _group_means(sums.T)
     return cells
+
+
+def correlations(as_one_group: HumanRanks, predictions: np.ndarray) -> dict[str, float]:
+    """Over all rows, as the WMT quality estimation task reports them. All are NaN if either side is constant."""
+    if not (np.ptp(as_one_group.human) and np.ptp(predictions)):
+        return dict.fromkeys(CORRELATIONS, np.nan)
+    rows = pl.DataFrame({"human": as_one_group.human, "metric": predictions})
+    return {
+        "pearson": float(np.corrcoef(as_one_group.human, predictions)[0, 1]),
+        "spearman": float(np.corrcoef(*rows.select(pl.all().rank()))[0, 1]),
+        "kendall": float(as_one_group.taus(predictions).taus[0]),
+    }
 
 
 def _group_means(sums: np.ndarray) -> dict[str, np.ndarray]:

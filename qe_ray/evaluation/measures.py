@@ -20,7 +20,7 @@ from qe_ray.tables.direction import direction_advice, runs_against_humans
 from qe_ray.tables.loaded import LoadedTable
 
 AVERAGE = "average"
-_STEPS_FOR_A_ROW = 14  # of the kernels, for one metric
+_STEPS_FOR_A_ROW = 18  # of the kernels, for one metric
 
 Row = dict[str, Any]
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 from qe_ray.evaluation import resampling
 from qe_ray.evaluation.accuracy import pairwise_accuracy
-from qe_ray.evaluation.correlation import correlations
+from qe_ray.evaluation.cells import correlations
 from qe_ray.evaluation.tau import HumanRanks
 
 tied_rows = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 5), st.integers(-8, 8)), min_size=1, max_size=60)
@@ -42,7 +42,8 @@ def test_correlations_are_scipys(rows):
     oracles = {"pearson": stats.pearsonr, "spearman": stats.spearmanr, "kendall": stats.kendalltau}
     with warnings.catch_warnings(action="ignore"):
         expected = {name: oracle(human, predictions).statistic for name, oracle in oracles.items()}
-    assert correlations(human, predictions) == pytest.approx(expected, abs=1e-12, nan_ok=True)
+    as_one_group = HumanRanks(np.zeros(len(rows), int), human)
+    assert correlations(as_one_group, predictions) == pytest.approx(expected, abs=1e-12, nan_ok=True)
 
 
 def test_a_group_of_tied_predictions_is_hidden_only_from_tau_b():
