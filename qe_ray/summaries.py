@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from qe_ray.formatting import Rows, Table, p_value, percent, placed, text_table
@@ -70,20 +71,15 @@ def _lines(rows: Rows) -> list[dict[str, Any]]:
 
 def _with_baselines(lines: Rows, measures: Sequence[str]) -> list[Mapping[str, Any]]:
     """Adds a line for each baseline, once for neighbouring lines that share it."""
-    baselines = [
-        [
+
+    def baselines(line: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        return [
             {"metric": label, "pair": line["pair"], "by": line["by"]} | cells
             for baseline, label in _BASELINES.items()
             if (cells := {name: line[f"{name}_{baseline}"] for name in measures if f"{name}_{baseline}" in line})
         ]
-        for line in lines
-    ]
-    extended: list[Mapping[str, Any]] = []
-    for line, of_line, of_next in zip(lines, baselines, [*baselines[1:], []], strict=True):
-        extended.append(line)
-        if of_line != of_next:
-            extended += of_line
-    return extended
+
+    return [line for shared, neighbours in groupby(lines, baselines) for line in (*neighbours, *shared)]
 
 
 def _table(lines: Rows, measures: Sequence[str]) -> Table:

@@ -66,9 +66,8 @@ def _systems(loaded: LoadedTable, with_human: bool) -> Section | None:
 
 def _ranks(ranking: Ranking) -> dict[str, dict[str, Any]]:
     """Each system's standing, with a `rank` that neighbours with the same score share."""
-    position = pl.int_range(1, pl.len() + 1)
-    standings = ranking.standings.with_columns(rank=position)
-    standings = standings.with_columns(pl.col("rank").min().over(pl.col("mean").rle_id()))
+    shared_rank = pl.col("rank").min().over(pl.col("mean").rle_id())
+    standings = ranking.standings.with_row_index("rank", 1).with_columns(shared_rank)
     return {standing["system"]: standing for standing in standings.to_dicts()}
 
 

@@ -26,18 +26,10 @@ class Labels(NamedTuple):
     def of(cls, texts: pl.Series) -> Labels:
         return cls(numbered(texts), texts.unique(maintain_order=True).to_list())
 
-    @property
-    def texts(self) -> pl.Series:
-        return pl.Series(self.names).gather(self.codes)
-
     def masks(self) -> Iterable[tuple[str, np.ndarray]]:
         """Each label that occurs, by name, with its rows."""
         present = np.flatnonzero(np.bincount(self.codes))
         return ((self.names[code], self.codes == code) for code in sorted(present, key=self.names.__getitem__))
-
-    def renamed(self, names: list[str]) -> Labels:
-        """With a new name for each old one. Labels that get the same name are merged."""
-        return Labels.of(pl.Series(names)).take(self.codes)
 
     def take(self, rows: np.ndarray) -> Labels:
         return Labels(self.codes[rows], self.names)
@@ -49,9 +41,6 @@ def numbered(*columns: np.ndarray | pl.Series | pa.ChunkedArray) -> np.ndarray:
     rows = pl.DataFrame({str(index): column for index, column in enumerate(values)})
     first_row = pl.col("row").min().over(rows.columns)
     return rows.with_row_index("row").select(first_row.rank("dense") - 1).to_series().to_numpy().astype(np.int64)
-
-
-combined = text_codes = numbered
 
 
 def texts_of(column: pa.ChunkedArray) -> pl.Series:

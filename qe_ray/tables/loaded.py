@@ -115,9 +115,6 @@ class LoadedTable:
             raise missing_column(self.input.name, column, self.input.column_names)
         return label_texts(self.table[column], column, self.where, blank)
 
-    def labels(self, column: str, blank: str | None = None) -> Labels:
-        return Labels.of(self.label_texts(column, blank))
-
     def doc_ids_tell_apart(self, segments: np.ndarray) -> bool:
         """Whether each of the segments has a doc_id of its own. That is not so where a doc_id is a whole document."""
         if not self.has("doc_id") or "" in self.doc_ids:
@@ -154,7 +151,8 @@ class LoadedTable:
 
     @cached_property
     def targets(self) -> Labels:
-        return self.pairs.renamed([language(pair.rpartition("-")[2]) for pair in self.pairs.names])
+        of_each_pair = [language(pair.rpartition("-")[2]) for pair in self.pairs.names]
+        return Labels.of(pl.Series(of_each_pair)).take(self.pairs.codes)
 
     @cached_property
     def doc_ids(self) -> pl.Series:
