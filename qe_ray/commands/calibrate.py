@@ -28,7 +28,6 @@ def calibrate(
     k_step: float = Grid.k_step,
     combination: bool = True,
     system_mean: bool = True,
-    ignore_columns: Names = (),
     columns: Mapping[str, str] | None = None,
     src_lang: str | None = None,
     tgt_lang: str | None = None,
@@ -36,13 +35,11 @@ def calibrate(
 ) -> Calibration:
     """Fits ties and intervals for the first metric, and a combination of all the metrics, to the human scores.
 
-    `combination=False` saves the time of fitting one.
-    `ignore_columns` keeps `tgt_text` or `tgt_system` out of the combination, for when later tables will lack them.
+    `combination=False` saves the time of fitting one. `system_mean=False` keeps `tgt_system` out of it.
     """
     grid, optional = Grid(k_max, k_step), ["src_text"]
     if combination:
         optional += ["tgt_text", "tgt_system"] if system_mean else ["tgt_text"]
-    optional = [column for column in optional if column not in as_names(ignore_columns)]
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
     loaded = LoadedTable.read(table_input, chosen_metrics(metric, table_input), LABELLED, tuple(optional))
     target = None if output is None else output_file(output, loaded.files, ".json")
