@@ -37,7 +37,7 @@ def intervals(
 ) -> pa.Table:
     """The table with `human_low` and `human_high`, which hold the human score in `level` of the rows."""
     if not 0 < level < 1:
-        raise UserError(f"--level must be a share between 0 and 1, such as 0.9, not {level:g}.")
+        raise UserError(f"--level is {level:g}. It must be a share between 0 and 1, such as 0.9.")
     calibration = Calibration.of(calibration).without_combination()
     table_input = Input.of(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang))
     metrics = calibration.chosen_metrics(metric, table_input)

@@ -35,10 +35,10 @@ class Rule:
         limits = [limit for limit in (self.min_score, self.max_score, self.top) if limit is not None]
         if len(limits) != 1 or math.isnan(limits[0]):
             raise UserError(
-                "Give exactly one of --min-score, --top and, for a metric where lower is better, --max-score."
+                "Give exactly one of --min-score, --max-score (for a metric where lower is better) and --top."
             )
         if self.top is not None and not 0 < self.top <= 1:
-            raise UserError(f"--top is a share above 0 and at most 1, such as 0.25; not {self.top:g}.")
+            raise UserError(f"--top is {self.top:g}. It must be a share above 0 and at most 1, such as 0.25.")
 
     def least_merit(self, metric: Metric) -> float:
         """The threshold on the scale where higher is better. One that would keep the worst rows is refused."""

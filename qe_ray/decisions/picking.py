@@ -17,7 +17,7 @@ from qe_ray.tables.loaded import LoadedTable
 def pick(loaded: LoadedTable, groups: np.ndarray, merit: np.ndarray, allow: Collection[str]) -> np.ndarray:
     """The row of the highest merit in each group, in the groups' order. It tells the user how the picks fare.
 
-    A sound candidate beats one that is empty, copied or in the wrong language. The first wins a draw.
+    A sound candidate beats one that is empty, copied or in the wrong language. Of equal ones, the first is picked.
     """
     if np.isnan(merit).all():
         raise UserError(f"No row of {loaded.input.name} has a score to pick by. Score it first.")

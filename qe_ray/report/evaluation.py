@@ -28,7 +28,7 @@ _EXPLANATIONS = {
     "tau_b": "A group is the rows of one doc_id. tau_b, the official measure, drops groups whose scores all tie.",
     "tau_b_all": "tau_b_all counts those as 0, and coverage is the share of groups that tau_b counts.",
     "gain": "The gain and its p-value are in tau_b_all, against the first line.",
-    "spa": "spa says how well the metric and the humans agree on how sure each two systems' order is.",
+    "spa": "spa is high where the metric and the humans order two systems alike and are equally sure of it.",
     "system_acc": "system_acc is the share of pairs of systems that they order alike.",
     "acc_eq": "acc_eq is the share of a group's pairs of rows that they order, or tie, alike.",
     "pearson": "These compare all rows of a language pair with each other, whatever their sources.",

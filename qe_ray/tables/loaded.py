@@ -128,7 +128,7 @@ class LoadedTable:
     @property
     def metric(self) -> Metric:
         if len(self.metrics) != 1:
-            raise UserError(f"This takes one metric, but -m names {len(self.metrics)}. Choose one of them.")
+            raise UserError(f"This command takes one metric, but -m names {len(self.metrics)}. Choose one of them.")
         return self.metrics[0]
 
     @cached_property
