@@ -5,11 +5,13 @@ With --model: ten pairs from the command line, beside comet-score.
 
 from __future__ import annotations
 
+import random
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 import qe_ray
@@ -19,16 +21,25 @@ from benchmarks.timing import in_turns, process
 from qe_ray.models.comet.checkpoint import CHECKPOINT
 from qe_ray.models.registry import open_model
 from qe_ray.options import ModelOptions
+from qe_ray.tables.columns import with_columns
 
 QE_RAY = (sys.executable, "-m", "qe_ray")
 
 
-def without_model(data: list[Path], rows: int, only: list[str] | None, scratch: Path) -> list[dict]:
-    table, calibration, output = (
-        write_corpus(data, rows, scratch / "rows.parquet"),
-        scratch / "c.json",
-        scratch / "out.parquet",
-    )
+def make_distinct(file: Path) -> None:
+    """Shuffles each translation's first words, so that the language check cannot reuse its verdict on a copy."""
+    table, generator, texts = pq.read_table(file), random.Random(0), []
+    for text in table["tgt_text"].to_pylist():
+        words = (text or "").split()
+        texts.append(" ".join(generator.sample(words[:8], len(words[:8])) + words[8:]))
+    pq.write_table(with_columns(table, {"tgt_text": pa.array(texts)}), file, row_group_size=16384)
+
+
+def without_model(data: list[Path], rows: int, only: list[str] | None, distinct: bool, scratch: Path) -> list[dict]:
+    table = write_corpus(data, rows, scratch / "rows.parquet")
+    if distinct:
+        make_distinct(table)
+    calibration, output = scratch / "c.json", scratch / "out.parquet"
     calls: dict[str, dict[str, object]] = {
         "calibrate": {"output": calibration},
         "submit": {"calibration": calibration, "output": scratch / "submission"},
@@ -71,11 +82,16 @@ if __name__ == "__main__":
     parser = reporting.parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[48_000, 480_000])
     parser.add_argument("--only", nargs="+", metavar="COMMAND")
+    parser.add_argument("--distinct", action="store_true", help="keep the copies of a translation from beginning alike")
     parser.add_argument("--model")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.model:
             figures = ten_pairs(args.data[0], args.model, Path(folder))
         else:
-            figures = [row for rows in args.rows for row in without_model(args.data, rows, args.only, Path(folder))]
+            figures = [
+                row
+                for rows in args.rows
+                for row in without_model(args.data, rows, args.only, args.distinct, Path(folder))
+            ]
         reporting.publish(figures, args.json)
