@@ -100,8 +100,16 @@ def test_a_clip_without_speech_never_becomes_text(sentences):
     faint = 0.003 * spoken(sentences[0])
     rows = transcribed([sound_file(samples) for samples in (*silent, faint)])
     assert rows["src_text"][:-1] == [""] * len(silent)
-    assert rows["transcript_flags"] == [*[["no_speech"]] * len(silent), []]
+    assert rows["transcript_flags"] == [*[["no_speech"]] * 6, ["discarded"], ["discarded"], []]
     assert "bakery" in rows["src_text"][-1]
+
+
+def test_a_long_clip_is_flagged_where_a_windows_text_is_left_out(sentences):
+    times = np.arange(30 * RATE) / RATE
+    beeps = 0.3 * np.sin(2 * np.pi * 440 * times) * (times % 1 < 0.3)
+    rows = transcribed([sound_file(np.concatenate([beeps, spoken(sentences[0])]))], beams=1)
+    assert "bakery" in rows["src_text"][0]
+    assert rows["transcript_flags"] == [["discarded"]]
 
 
 def test_missing_and_damaged_clips_are_named_or_flagged(tmp_path, cli):

@@ -69,13 +69,17 @@ class Transcriber:
         self._transcribe([clip for clip in clips if clip.spectrogram.shape[1] == self._window], timestamps=False)
         self._transcribe([clip for clip in clips if clip.spectrogram.shape[1] > self._window], timestamps=True)
         texts = [self._text(clip.tokens) for clip in clips]
-        scores, flags = np.zeros(len(clips)), []
+        scores = np.zeros(len(clips))
         for row, (clip, text) in enumerate(zip(clips, texts, strict=True)):
-            flags.append(sorted(clip.flags) if text else ["no_speech"])
             if text:
                 scores[row] = math.exp(clip.log_probability / clip.tokens_chosen)
+            elif not clip.flags:
+                clip.flags.add("no_speech")
         scores[list(failures)] = np.nan
-        details: dict[str, list[Any]] = {"transcript": texts, "transcript_flags": flags}
+        details: dict[str, list[Any]] = {
+            "transcript": texts,
+            "transcript_flags": [sorted(clip.flags) for clip in clips],
+        }
         return Prediction(scores, tokens=sum(clip.tokens_chosen for clip in clips), extras=details, failures=failures)
 
     def _spectrogram(self, samples: np.ndarray) -> Tensor:
@@ -115,6 +119,7 @@ class Transcriber:
         if repeats and best.tokens[-1] != self._special.end:
             best = next(filterfalse(self._repeats, search.finished), best)
         if is_invented(search.no_speech_probability, 0 if repeats else math.exp(best.mean)):
+            clip.flags.add("discarded")
             clip.position += self._window
             return
         has_ended = best.tokens[-1] == self._special.end
