@@ -7,7 +7,6 @@ within their time, and neither imports its libraries there.
 from __future__ import annotations
 
 import argparse
-import json
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,8 +18,7 @@ import transformers
 
 import qe_ray
 from benchmarks.reporting import publish
-from benchmarks.spoken import RATE, sound_file, spoken
-from qe_ray.options import SAMPLE
+from benchmarks.spoken import RATE, sample_texts, sound_file, spoken
 
 Transcribe = Callable[[list[bytes]], list[str]]
 
@@ -69,9 +67,7 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=24, help="at most 30")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
     arguments = parser.parse_args()
-    lines = [line for file in sorted(SAMPLE.glob("*.jsonl")) for line in file.read_text("utf-8").splitlines()]
-    sentences = list(dict.fromkeys(json.loads(line)["src_text"] for line in lines))[: arguments.clips]
-    sounds = list(map(spoken, sentences))
+    sounds = list(map(spoken, sample_texts("src_text")[: arguments.clips]))
     short, long = list(map(sound_file, sounds)), [sound_file(np.concatenate(sounds[:16]))]
     transformers.logging.set_verbosity_error()
     with_pipeline(short[:1], arguments.model, 1, 1)  # imports the libraries

@@ -1,6 +1,5 @@
 """whisper-tiny on synthesised speech. The oracle is transformers' own pipeline."""
 
-import copy
 import difflib
 import json
 import os
@@ -28,20 +27,21 @@ def sentences(sample):
     return list(dict.fromkeys(row["src_text"] for row in rows))
 
 
-@pytest.fixture(scope="module")
-def recogniser():
+def pipeline_of(model):
     import transformers
 
-    return transformers.pipeline("automatic-speech-recognition", TINY, device="cpu")
+    recogniser = transformers.pipeline("automatic-speech-recognition", str(model), device="cpu", dtype="float32")
 
-
-@pytest.fixture(scope="module")
-def pipeline(recogniser):
     def transcript(clip, language, beams, **options):
         settings = {"language": language, "task": "transcribe", "num_beams": beams}
         return recogniser(qe_ray.read_audio(clip), generate_kwargs=settings, **options)["text"].strip()
 
     return transcript
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    return pipeline_of(TINY)
 
 
 def transcribed(clips, languages="en", **options):
@@ -59,20 +59,27 @@ def test_transcripts_equal_the_pipelines(pipeline, sentences, beams):
     assert "bakery" in expected[0]
 
 
-def test_a_model_with_128_bins_in_half_precision_shards(recogniser, tmp_path):
-    """As whisper-large-v3 and its fine-tunes are saved. The first layer is stretched to fit, so it still hears."""
-    import torch
-    import transformers
+def test_trained_weights_in_the_layout_of_large_v3(tmp_path):
+    from benchmarks.whisper_stand_in import build_from_tiny
 
-    network = copy.deepcopy(recogniser.model)
-    first = network.model.encoder.conv1.weight
-    first.data = torch.nn.functional.interpolate(first.data.mT, 128, mode="linear").mT.contiguous() * 80 / 128
-    network.config.num_mel_bins = 128
-    network.half().save_pretrained(tmp_path, max_shard_size="50MB")
-    recogniser.tokenizer.save_pretrained(tmp_path)
-    transformers.WhisperFeatureExtractor(feature_size=128).save_pretrained(tmp_path)
-    assert not (tmp_path / "model.safetensors").exists()
-    assert transcribed([sound_file(spoken("Good morning."))], model=tmp_path)["src_text"] == ["Good morning."]
+    model, clip = build_from_tiny(tmp_path), sound_file(spoken("Good morning."))
+    assert not (model / "model.safetensors").exists()  # it is in shards
+    english, cantonese = transcribed([clip, clip], ["en", "yue"], model=model, beams=1)["src_text"]
+    assert english == "Good morning."
+    assert cantonese == pipeline_of(model)(clip, "yue", 1)
+
+
+def test_random_weights_in_the_layout_of_large_v3_turbo(tmp_path, sentences):
+    """Its choices between tokens are close, so a small fault in the network or the search changes the text."""
+    from benchmarks.whisper_stand_in import build_random
+
+    model = build_random(tmp_path, width=128)
+    pipeline = pipeline_of(model)
+    short, long = sound_file(spoken(sentences[0])), sound_file(np.concatenate(list(map(spoken, sentences[:6]))))
+    expected = [pipeline(short, None, 3), pipeline(long, "de", 3, return_timestamps=True)]
+    assert transcribed([short, long], [None, "de"], model=model, beams=3)["src_text"] == expected
+    assert all(expected)
+    assert expected[0] != pipeline(sound_file(spoken(sentences[1])), None, 3)  # it does listen
 
 
 def test_the_language_is_passed_on():
