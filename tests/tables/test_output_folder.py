@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+import xxhash
 
 import qe_ray
 from qe_ray import UserError
@@ -74,6 +75,15 @@ def test_a_copy_of_the_folder_is_still_ours(tmp_path):
     shutil.copytree(tmp_path / "first", tmp_path / "copy", copy_function=shutil.copyfile)
     write(tmp_path / "copy", "b.txt")
     assert [file.name for file in (tmp_path / "copy").glob("*.txt")] == ["b.txt"]
+
+
+def test_a_receipt_as_the_manual_describes_it_holds_for_good(tmp_path):
+    (tmp_path / ".qe-ray-receipts").mkdir()
+    for name in ("format-1", xxhash.xxh3_128_hexdigest(b"a.txt\0old")):
+        (tmp_path / ".qe-ray-receipts" / f".{name}").touch()
+    (tmp_path / "a.txt").write_text("old")
+    write(tmp_path, "a.txt")
+    assert (tmp_path / "a.txt").read_text() == "ours"
 
 
 def test_a_folder_of_the_first_release_is_taken_by_its_ledger_once(tmp_path):
