@@ -70,8 +70,8 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> JsonFile
         raise UserError("--to_json goes with -s and -t. A table's scores are in DIR/scores.parquet.")
     arguments["sources"] = Location.of_input(arguments["sources"])  # shared, so that a pipe can be read twice
     sources = named_files(arguments["sources"])
-    others = [*arguments.get("references", ()), *arguments.get("translations", ())]
-    inputs = [*sources, *(file for name in others for file in named_files(name))]
+    others = [*arguments.get("references", ()), *arguments.get("translations", ()), arguments.get("prompt")]
+    inputs = [*sources, *(file for name in others if name for file in named_files(name))]
     target = output_file(arguments.pop("to_json"), inputs, ".json")
     return JsonFile(target, sources, arguments.get("encoding"), arguments.get("num_samples", 1))
 
