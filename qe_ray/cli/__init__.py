@@ -37,7 +37,7 @@ class _ShortCommand:
     def __enter__(self) -> None:
         sys.meta_path.insert(0, self)
         self._thresholds = gc.get_threshold()
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
         atexit.register(gc.freeze)
 
     def __exit__(self, *_: object) -> None:
