@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -29,19 +30,22 @@ class Corpus:
         if copy is not None:
             for batch in table_input.batches(self._wanted):
                 copy.append(batch)
-        first_batch = next(self._batches())
+        batches = self._read_ahead()
+        first_batch = next(batches)
         self._all_values: np.ndarray | None = None
         if metric_column(metric, first_batch):
+            self._first_pass: Iterator[pa.Table] = chain([first_batch], batches)
             self.head = self._loaded(first_batch, resolve_metrics(metric, first_batch, table_input, True), 0)
             return
-        whole = self._with_metric_alone()
+        batches.close()
+        whole, self._first_pass = self._with_metric_alone(), self._read_ahead()
         self._all_values = whole.metric.values
         self.head = self._loaded(first_batch, [replace(whole.metric, values=self._all_values[: len(first_batch)])], 0)
 
     def scored_batches(self, metric: Metric) -> Iterator[LoadedTable]:
-        """One pass over the batches. `metric` is that of `head`, once the user's direction has been applied."""
+        """The first pass over the batches. `metric` is that of `head`, once the user's direction has been applied."""
         start = 0
-        for batch in self._read_ahead():
+        for batch in self._first_pass:
             loaded = self._loaded(batch, [], start)
             if self._all_values is not None:
                 values = self._all_values[loaded.rows]
@@ -63,12 +67,9 @@ class Corpus:
         if next(batches, None) is not None:
             raise self._changed()
 
-    def _batches(self) -> Iterator[pa.Table]:
-        return self.input.batches(self._wanted) if self._copy is None else iter(self._copy)
-
-    def _read_ahead(self) -> Iterator[pa.Table]:
+    def _read_ahead(self) -> Generator[pa.Table, None, None]:
         """The batches, each decoded on another thread while the caller works on the one before it."""
-        batches = self._batches()
+        batches = self.input.batches(self._wanted) if self._copy is None else iter(self._copy)
         if not all(file.is_local for file in self.input.files):  # Ctrl-C would have to wait for a store that is away
             yield from batches
             return

@@ -126,11 +126,16 @@ def is_wrong_language(translation: str, target: str | None) -> bool:
 
 
 def doubtful_openings(openings: Iterable[str], target: str | None) -> list[str]:
-    """Those that are not plainly in the target language. None if the identifier does not know that language."""
+    """Those that are not plainly in the target language. There are none if the identifier does not know it."""
     accepted = _accepted_codes(target)
     if not accepted:
         return []
-    return [text for text in openings if not (text.isprintable() and _identified(text, accepted[0])[0] in accepted)]
+    return [opening for opening in openings if _language_of_opening(opening, accepted[0]) not in accepted]
+
+
+@lru_cache(maxsize=1 << 15)  # a corpus comes in batches, and its repeats may lie in different ones
+def _language_of_opening(opening: str, hint: str) -> str:
+    return _identified(opening, hint)[0] if opening.isprintable() else "un"
 
 
 def _too_alike_to_tell(text: str, target_code: str, identified_code: str) -> bool:
