@@ -12,6 +12,7 @@ from qe_ray.errors import UserError
 COMETKIWI_22 = "Unbabel/wmt22-cometkiwi-da"
 OPEN_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
+JUDGE_PREFIXES = ("mqm:", "da:")  # of --model, for an LLM on a server
 DEVICES = ("auto", "cpu", "cuda")
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 ENGINES = ("fast", "comet")

@@ -10,12 +10,14 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import qe_ray
 from qe_ray import console
 from qe_ray.cli import calibration, decisions, jobs, scoring
 from qe_ray.cli.parser import Commands, Parser
 from qe_ray.errors import MismatchError, UserError
+from qe_ray.options import JUDGE_PREFIXES
 
 _PURPOSES = {
     "the whole job": jobs,
@@ -73,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command, handler = arguments.pop("command"), arguments.pop("handler")
     with console.attached():
         try:
-            with _ShortCommand() if command in _WITHOUT_A_MODEL else nullcontext():
+            with _ShortCommand() if _loads_no_model(command, arguments) else nullcontext():
                 handler(**arguments)
             sys.stdout.flush()
         except UserError as error:
@@ -96,6 +98,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             console.say(f"qe-ray: error: cannot write {error.filename or 'to standard output'}: the disk is full.")
             return 2
     return 0
+
+
+def _loads_no_model(command: str, arguments: dict[str, Any]) -> bool:
+    """A judge's model runs on its server."""
+    if command == "score" and "model" in arguments:
+        return all(name.rpartition("=")[2].startswith(JUDGE_PREFIXES) for name in arguments["model"])
+    return command in _WITHOUT_A_MODEL
 
 
 def _discard_output() -> None:

@@ -13,7 +13,7 @@ from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.models.llm.assignments import PostEditing
 from qe_ray.models.llm.model import LanguageModel
-from qe_ray.options import ModelOptions, ReadOptions
+from qe_ray.options import JUDGE_PREFIXES, ModelOptions, ReadOptions
 from qe_ray.scoring.corrections import request_corrections
 from qe_ray.scoring.folder import held_folder
 from qe_ray.tables.columns import refuse_long_segments, with_columns
@@ -52,7 +52,7 @@ def postedit(
     """
     if math.isnan(below):
         raise UserError("--below must be a number on the metric's scale, such as 0.7.")
-    if model.startswith(("mqm:", "da:")):
+    if model.startswith(JUDGE_PREFIXES):
         raise UserError(
             f"{model} is a judge. Give postedit the server's name alone: --model {model.partition(':')[2]}."
         )

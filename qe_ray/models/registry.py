@@ -11,14 +11,14 @@ from qe_ray.errors import UserError
 from qe_ray.models.files import Folder, MissingFileError, Repository, repository
 from qe_ray.models.long_rows import SPLIT, SplitLongRows
 from qe_ray.models.protocol import Model
-from qe_ray.options import ModelOptions
+from qe_ray.options import JUDGE_PREFIXES, ModelOptions
 
 ModelLike = str | os.PathLike[str] | Model
 
 # These families take the name itself.
 _BY_NAME = {
     r"(?i:bleu|chrf)": "sacrebleu",
-    r"(mqm|da):.+": "llm",
+    f"({'|'.join(JUDGE_PREFIXES)}).+": "llm",
     r"[\w.]+:[\w.]+": "custom",
     r".*\.ckpt": "comet.model",
 }
