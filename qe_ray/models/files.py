@@ -19,6 +19,7 @@ ORIGIN = "origin.json"  # `qe-ray fetch` notes here which Hub model a folder is 
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _UNBABEL_NAME = re.compile(r"(wmt\d\d-(comet|unite)|xcomet-|unite-)[\w.-]*", re.IGNORECASE)
+_SETTINGS_FILES = ("config.json", "hparams.yaml", "modules.json")  # a model's own folder has one of them
 _OPEN_MODEL_HINT = "`qe-ray demo` runs without it, on an open model."
 
 
@@ -103,6 +104,8 @@ Repository = Folder | HubRepository
 
 def repository(name: str) -> Repository:
     path = Path(name).expanduser()
+    if (path / "model").is_dir() and not any((path / file).is_file() for file in _SETTINGS_FILES):
+        path /= "model"  # as `qe-ray fetch` leaves it
     if path.is_dir():
         return Folder(path.absolute())
     if not _HUB_ID.fullmatch(name) or name.endswith(".ckpt"):

@@ -46,8 +46,6 @@ def _open_named(model: str | os.PathLike[str], options: ModelOptions) -> Model:
     if Path(name).expanduser().is_file():
         raise UserError(f"{name} is not a model. Give --model a Hub id, a model's folder or a .ckpt file.")
     repo = repository(name)
-    if isinstance(repo, Folder) and (repo.path / "model").is_dir() and not any(map(repo.has, _BY_FILE)):
-        repo = Folder(repo.path / "model")  # as `qe-ray fetch` leaves it
     return _open_with(_family_of(repo), repo, options)
 
 

@@ -171,9 +171,9 @@ def test_the_outputs_paths_still_lead_to_the_clips(tmp_path, monkeypatch, column
 
 
 def test_a_fetched_whisper_transcribes(tmp_path):
-    (saved,) = qe_ray.fetch(output=tmp_path, model=TINY)
+    qe_ray.fetch(output=tmp_path, model=TINY)
     clips = [sound_file(spoken("Thank you for coming."))]
-    assert transcribed(clips, model=saved, beams=1)["src_text"] == ["Thank you for coming."]
+    assert transcribed(clips, model=tmp_path, beams=1)["src_text"] == ["Thank you for coming."]
 
 
 def test_no_earlier_column_is_lost():
