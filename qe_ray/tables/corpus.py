@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
@@ -30,22 +30,21 @@ class Corpus:
         if copy is not None:
             for batch in table_input.batches(self._wanted):
                 copy.append(batch)
-        batches = self._read_ahead()
+        batches = self._batches()  # not ahead yet: the metric takes its signature from the files read so far
         first_batch = next(batches)
         self._all_values: np.ndarray | None = None
         if metric_column(metric, first_batch):
             self._first_pass: Iterator[pa.Table] = chain([first_batch], batches)
             self.head = self._loaded(first_batch, resolve_metrics(metric, first_batch, table_input, True), 0)
             return
-        batches.close()
-        whole, self._first_pass = self._with_metric_alone(), self._read_ahead()
+        whole, self._first_pass = self._with_metric_alone(), self._batches()
         self._all_values = whole.metric.values
         self.head = self._loaded(first_batch, [replace(whole.metric, values=self._all_values[: len(first_batch)])], 0)
 
     def scored_batches(self, metric: Metric) -> Iterator[LoadedTable]:
         """The first pass over the batches. `metric` is that of `head`, once the user's direction has been applied."""
         start = 0
-        for batch in self._first_pass:
+        for batch in self._read_ahead(self._first_pass):
             loaded = self._loaded(batch, [], start)
             if self._all_values is not None:
                 values = self._all_values[loaded.rows]
@@ -58,7 +57,7 @@ class Corpus:
 
     def filtered(self, masks: Iterable[np.ndarray]) -> Iterator[tuple[int, pa.Table]]:
         """Another pass: for each batch, its length and the rows that its mask keeps."""
-        batches = self._read_ahead()
+        batches = self._read_ahead(self._batches())
         for mask in masks:
             batch = next(batches, None)
             if batch is None or len(batch) != len(mask):
@@ -67,9 +66,11 @@ class Corpus:
         if next(batches, None) is not None:
             raise self._changed()
 
-    def _read_ahead(self) -> Generator[pa.Table, None, None]:
+    def _batches(self) -> Iterator[pa.Table]:
+        return self.input.batches(self._wanted) if self._copy is None else iter(self._copy)
+
+    def _read_ahead(self, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
         """The batches, each decoded on another thread while the caller works on the one before it."""
-        batches = self.input.batches(self._wanted) if self._copy is None else iter(self._copy)
         if not all(file.is_local for file in self.input.files):  # Ctrl-C would have to wait for a store that is away
             yield from batches
             return
