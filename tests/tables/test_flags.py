@@ -8,8 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import qe_ray
 from qe_ray.tables.columns import with_columns
 from qe_ray.tables.flags import batch_flags, table_flags
+from qe_ray.tables.locations import Location
+from qe_ray.tables.parquet import has_sealed_flags
 from qe_ray.tables.text_flags import text_flags
 
 SPANISH = "Nuestro tren volvió a llegar tarde."
@@ -160,6 +163,14 @@ def test_the_users_own_flags_are_not_read(column):
     table = pa.table({"flags": column, "src_text": ["Hello", "Bye"], "tgt_text": ["Hallo", "Bye"]})
     masks = table_flags(table, trust_stored=True)
     assert (masks["copy"].tolist(), masks["empty"].tolist()) == ([False, True], [False, False])
+
+
+def test_scoring_seals_its_flags_until_the_file_is_written_again(tmp_path):
+    qe_ray.score([{"src_text": "Hello", "tgt_text": "Hallo", "ref_text": "Hallo"}], tmp_path, model="chrf")
+    file = tmp_path / "scores.parquet"
+    assert has_sealed_flags(Location.of(file))
+    pq.read_table(file).to_pandas().to_parquet(file)
+    assert not has_sealed_flags(Location.of(file))
 
 
 def test_every_language_of_the_identifier_can_be_a_target():
