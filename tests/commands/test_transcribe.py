@@ -170,10 +170,17 @@ def test_the_outputs_paths_still_lead_to_the_clips(tmp_path, monkeypatch, column
     assert qe_ray.score("out", model=Pace())["qe_score"].to_pylist() == [4, 2]
 
 
-def test_a_fetched_whisper_transcribes(tmp_path):
+def test_a_fetched_and_fine_tuned_whisper_transcribes(tmp_path):
     qe_ray.fetch(output=tmp_path, model=TINY)
+    settings = tmp_path / "model" / "generation_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"eos_token_id": [50257]}))  # as after training
     clips = [sound_file(spoken("Thank you for coming."))]
     assert transcribed(clips, model=tmp_path, beams=1)["src_text"] == ["Thank you for coming."]
+
+
+def test_a_metrics_folder_is_no_whisper(model):
+    with pytest.raises(UserError, match="is not a Whisper model"):
+        qe_ray.transcribe({"audio": [sound_file(np.zeros(RATE))]}, model=model)
 
 
 def test_no_earlier_column_is_lost():

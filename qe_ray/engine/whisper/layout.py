@@ -92,10 +92,10 @@ class SpecialTokens:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> SpecialTokens:
-        multilingual = config["is_multilingual"]
+        multilingual, end = config["is_multilingual"], config["eos_token_id"]
         return cls(
             start=config["decoder_start_token_id"],
-            end=config["eos_token_id"],
+            end=end[0] if isinstance(end, list) else end,  # transformers' Trainer saves a list
             no_timestamps=config["no_timestamps_token_id"],
             transcribe=config["task_to_id"]["transcribe"] if multilingual else None,
             languages={name.strip("<|>"): id for name, id in config["lang_to_id"].items()} if multilingual else {},

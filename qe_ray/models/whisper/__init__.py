@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from qe_ray.engine.whisper.layout import SpecialTokens, WhisperShape
 from qe_ray.errors import UserError
-from qe_ray.models.files import Repository, file_digest, hub_id, read_config, repository
+from qe_ray.models.files import HubRepository, Repository, file_digest, hub_id, read_config, repository
 from qe_ray.models.packed import PackedModel
 from qe_ray.models.protocol import fingerprint
 from qe_ray.models.weight_files import read_shards, shard_digests, weight_files
@@ -76,9 +76,11 @@ def is_whisper(name: str) -> bool:
 
 
 def _read_settings(name: str, repo: Repository) -> tuple[WhisperShape, SpecialTokens]:
-    config = read_config(repo.get(CONFIG))
+    if isinstance(repo, HubRepository):
+        repo.get(CONFIG)  # downloads it
     if not is_whisper(name):
         raise UserError(f"{name} is not a Whisper model. Give --model one, such as openai/whisper-small.")
+    config = read_config(repo.get(CONFIG))
     if config.get("activation_function", "gelu") != "gelu" or not config.get("tie_word_embeddings", True):
         raise UserError(f"{name} differs from Whisper in its activation or output layer. Choose another --model.")
     try:
