@@ -61,9 +61,9 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"qe-ray {qe_ray.__version__}")
     commands, lines = Commands(parser), []
     for purpose, module in _PURPOSES.items():
-        known = len(commands.summaries)
+        earlier = len(commands.summaries)
         module.add_commands(commands)
-        added = list(commands.summaries.items())[known:]
+        added = list(commands.summaries.items())[earlier:]
         lines += [f"{purpose}:", *(f"  {name:<12}{summary}" for name, summary in added), ""]
     parser.epilog = "\n".join([*lines, "Start with `qe-ray demo`. `qe-ray COMMAND --help` lists a command's options."])
     return parser

@@ -18,7 +18,7 @@ from qe_ray.tables.locations import Location
 from qe_ray.tables.sound import wav_of
 
 AUDIO, AUDIO_PATH = "audio", "audio_path"
-CLIP_KEY = "qe_ray:clip"  # a column of our own: the hash of each row's clip, or null. No output has it.
+CLIP_KEY = "qe_ray:clip"  # a working column, which no output has: the hash of each row's clip, or null
 
 _ROWS_NAMED = 10
 _LARGEST_CLIP_BYTES = 1_000_000_000
@@ -39,7 +39,7 @@ class Clips:
         A row without a clip is refused, or under --on-error skip named.
         """
         if AUDIO not in batch.column_names and AUDIO_PATH not in batch.column_names:
-            way_out = "It needs that or audio_path. Name yours with --column audio=YOUR_NAME."
+            way_out = "A clip is read from audio or audio_path. Name your column with --column audio=YOUR_NAME."
             raise missing_column(self._input.name, AUDIO, self._input.column_names, way_out)
         keys: list[str | None] = []
         for index, row in enumerate(range(first_row, first_row + len(batch))):

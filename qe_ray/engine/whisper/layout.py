@@ -7,7 +7,7 @@ from typing import Any
 
 from qe_ray.engine.layout import Shapes, affine_shapes
 
-FRAMES_A_POSITION = 2  # the second convolution's stride; a timestamp counts positions too
+FRAMES_PER_POSITION = 2  # the second convolution's stride; a timestamp counts positions too
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,8 @@ class WhisperShape:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> WhisperShape:
         def stack(name: str, positions: int, *attentions: str) -> Stack:
-            sizes = (config[f"{name}_{size}"] for size in ("layers", "attention_heads", "ffn_dim"))
-            layers, heads, intermediate = sizes
-            return Stack(name, layers, heads, intermediate, positions, attentions)
+            layers, heads = config[f"{name}_layers"], config[f"{name}_attention_heads"]
+            return Stack(name, layers, heads, config[f"{name}_ffn_dim"], positions, attentions)
 
         encoder = stack("encoder", config["max_source_positions"], "self_attn")
         decoder = stack("decoder", config["max_target_positions"], "self_attn", "encoder_attn")
@@ -48,12 +47,12 @@ class WhisperShape:
 
     @property
     def window_frames(self) -> int:
-        """Of the spectrogram, in the 30 seconds that the encoder reads at once."""
-        return self.encoder.positions * FRAMES_A_POSITION
+        """How many frames of the spectrogram make up a window: the 30 seconds that the encoder reads at once."""
+        return self.encoder.positions * FRAMES_PER_POSITION
 
     @property
     def flops_per_window(self) -> int:
-        """In the encoder, which is about half of the work."""
+        """The encoder's arithmetic, which is about half of all the work."""
         widths = 4 * self.hidden + 2 * self.encoder.intermediate + 2 * self.encoder.positions
         return 2 * self.encoder.layers * self.encoder.positions * self.hidden * widths
 

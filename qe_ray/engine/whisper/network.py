@@ -12,21 +12,23 @@ from qe_ray.engine.kernels import Kernels, Norm
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.products import Linear
 from qe_ray.engine.shards import Shards
-from qe_ray.engine.whisper.layout import FRAMES_A_POSITION, Stack, WhisperShape
+from qe_ray.engine.whisper.layout import FRAMES_PER_POSITION, Stack, WhisperShape
 
 _NORM_EPS = 1e-5
 _WINDOWS_ENCODED = {"cpu": 1, "cuda": 16}  # at a time; one window already fills a processor's cache
 
 
 class _Loader:
+    """Builds layers from the weights of these names."""
+
     def __init__(self, weights: Shards, kernels: Kernels) -> None:
         self.weights, self.kernels = weights, kernels
 
-    def exact(self, name: str) -> Tensor:
+    def fp32(self, name: str) -> Tensor:
         return self.weights[name].to(self.kernels.device, torch.float32, copy=True)
 
     def linear(self, *names: str, gelu: bool = False) -> Linear:
-        """It takes any number of rows. A convolution becomes a product with its taps side by side."""
+        """One product for all these layers. A convolution becomes a product with its taps side by side."""
         weights = [self.weights[f"{name}.weight"].flatten(1) for name in names]
         biases = [
             torch.zeros(len(weight)) if name.endswith("k_proj") else self.weights[f"{name}.bias"]
@@ -35,10 +37,11 @@ class _Loader:
         return self.unpadded(self.kernels.linear(weights, biases, gelu))
 
     def unpadded(self, layer: Linear) -> Linear:
+        """The layer for any number of rows, although a kernel may need a round number."""
         return lambda rows: layer(self.kernels.pad(rows))[: len(rows)]
 
     def norm(self, name: str) -> Norm:
-        return self.kernels.norm(self.exact(f"{name}.weight"), self.exact(f"{name}.bias"), _NORM_EPS, pre_norm=True)
+        return self.kernels.norm(self.fp32(f"{name}.weight"), self.fp32(f"{name}.bias"), _NORM_EPS, pre_norm=True)
 
     def norm_before(self, stack: Stack, index: int) -> Norm:
         """The norm that gives block `index` its input. One past the last block stands for the output."""
@@ -64,6 +67,8 @@ class _Block:
 
 
 class _DecoderBlock(_Block):
+    """It also attends to the encoded audio."""
+
     def __init__(self, load: _Loader, stack: Stack, index: int) -> None:
         super().__init__(load, stack, index)
         name = f"{stack.block(index)}.encoder_attn"
@@ -79,25 +84,25 @@ class Network:
         load, encoder, decoder = _Loader(weights, kernels), shape.encoder, shape.decoder
         self.shape, self.device, self.dtype = shape, kernels.device, kernels.product_dtype
         self.convolutions = [load.linear(f"model.encoder.conv{number}", gelu=True) for number in (1, 2)]
-        self.audio_positions = load.exact("model.encoder.embed_positions.weight")
+        self.audio_positions = load.fp32("model.encoder.embed_positions.weight")
         self.encoder_norm = load.norm_before(encoder, 0)
         self.encoder_blocks = [_Block(load, encoder, index) for index in range(encoder.layers)]
         self.attend = kernels.attention(shape.hidden // encoder.heads)
         self.words = weights["model.decoder.embed_tokens.weight"].to(self.device)
-        self.text_positions = load.exact("model.decoder.embed_positions.weight")
+        self.text_positions = load.fp32("model.decoder.embed_positions.weight")
         self.decoder_norm = load.norm_before(decoder, 0)
         self.decoder_blocks = [_DecoderBlock(load, decoder, index) for index in range(decoder.layers)]
         self.output = load.unpadded(kernels.linear([self.words]))
 
     def bytes_per_window(self, beams: int) -> int:
-        """Of the keys and values that a window holds while it is decoded, at most."""
+        """The most memory that a window's keys and values take while it is decoded."""
         positions = self.shape.encoder.positions + beams * self.shape.decoder.positions
         return 2 * self.shape.decoder.layers * positions * self.shape.hidden * self.dtype.itemsize
 
     def encode(self, spectrograms: Tensor) -> Tensor:
         """(windows, mel bins, frames) -> (windows * positions, hidden)."""
         windows, frames = len(spectrograms), spectrograms.to(self.device).transpose(1, 2)
-        for convolution, stride in zip(self.convolutions, (1, FRAMES_A_POSITION), strict=True):
+        for convolution, stride in zip(self.convolutions, (1, FRAMES_PER_POSITION), strict=True):
             taps = functional.pad(frames, (0, 0, 1, 1)).unfold(1, 3, stride)
             frames = convolution(taps.flatten(2).flatten(0, 1)).unflatten(0, (windows, -1))
         hidden, normed = self.encoder_norm(self.audio_positions.repeat(windows, 1), frames.flatten(0, 1))
@@ -144,7 +149,7 @@ class Decoding:
         return network.output(normed).float()
 
     def continue_with(self, windows: Sequence[int], parents: Tensor) -> None:
-        """Keeps these windows, with beams that go on from the beams `parents`. A window may only move forward."""
+        """Keeps these windows, whose beams go on from the beams `parents`. No window may move to a later place."""
         for place, window in enumerate(windows):
             if place != window:
                 self._audio[place] = self._audio[window]

@@ -13,11 +13,11 @@ from torch import Tensor
 from qe_ray.engine.whisper.layout import SpecialTokens
 from qe_ray.engine.whisper.network import Decoding, Network
 
-_LOOP_TOKENS, _LOOP_DISTINCT = 64, 6  # a beam whose last tokens are so few different ones will never end
+_LOOP_TOKENS, _LOOP_DISTINCT = 64, 6  # a beam is stuck once its last 64 tokens hold only 6 different ones
 
 
 class Beam(NamedTuple):
-    """Some tokens after the prompt."""
+    """One way of transcribing a window: the tokens after the prompt, so far."""
 
     tokens: list[int]
     log_probability: float
@@ -25,6 +25,7 @@ class Beam(NamedTuple):
 
     @property
     def mean(self) -> float:
+        """The log probability per token, by which beams of different lengths are compared."""
         return self.log_probability / len(self.tokens)
 
 
@@ -40,7 +41,8 @@ class Search:
     def advance(self, candidates: Sequence[Beam], width: int, end: int, is_last_step: bool) -> None:
         """`candidates` are the best 2 * `width` continuations, so that enough of them do not end here."""
         latest = candidates[0].tokens[-_LOOP_TOKENS:]
-        must_stop = is_last_step or (len(latest) == _LOOP_TOKENS and len(set(latest)) <= _LOOP_DISTINCT)
+        is_stuck = len(latest) == _LOOP_TOKENS and len(set(latest)) <= _LOOP_DISTINCT
+        must_stop = is_last_step or is_stuck
         ended = [beam for beam in candidates[:width] if beam.tokens[-1] == end or must_stop]
         self.finished = sorted(self.finished + ended, key=lambda beam: -beam.mean)
         self.running = [beam for beam in candidates if beam.tokens[-1] != end][:width]
@@ -66,8 +68,8 @@ def search_windows(
     logits = step([special.start] * len(languages))
     no_speech = logits.softmax(1)[:, special.no_speech].tolist()
     prompt: list[Sequence[int | None]] = []
-    if known := list(special.languages.values()):
-        likeliest = [known[index] for index in logits[:, known].argmax(1).tolist()]
+    if language_tokens := list(special.languages.values()):
+        likeliest = [language_tokens[index] for index in logits[:, language_tokens].argmax(1).tolist()]
         languages = [given or detected for given, detected in zip(languages, likeliest, strict=True)]
         prompt += [languages, [special.transcribe] * len(languages)]
     if not timestamps:
@@ -75,7 +77,9 @@ def search_windows(
     for tokens in prompt:
         logits = step(tokens)
 
-    searches = [Search(*each, [Beam([], 0.0, 0)]) for each in zip(languages, no_speech, strict=True)]
+    searches = [
+        Search(language, doubt, [Beam([], 0.0, 0)]) for language, doubt in zip(languages, no_speech, strict=True)
+    ]
     active = searches
     for steps_left in range(network.shape.decoder.positions - len(prompt) - 1, 0, -1):
         beams = [beam for search in active for beam in search.running]
@@ -92,13 +96,13 @@ def search_windows(
 
 
 def _best_continuations(scores: Tensor, beams: Sequence[Beam], windows: int, count: int) -> list[list[Beam]]:
-    """For each window, the best first."""
-    beams_a_window = len(beams) // windows
+    """The `count` best ways to add a token to each window's beams, the best first."""
+    beams_per_window = len(beams) // windows
     best_scores, best_tokens = scores.topk(count)
     so_far = torch.tensor([beam.log_probability for beam in beams], device=scores.device)
     totals, places = (best_scores + so_far[:, None]).view(windows, -1).topk(count)
     tokens = best_tokens.view(windows, -1).gather(1, places)
-    parents = places // count + beams_a_window * torch.arange(windows, device=scores.device)[:, None]
+    parents = places // count + beams_per_window * torch.arange(windows, device=scores.device)[:, None]
     return [
         [Beam([*beams[parent].tokens, token], total, parent) for parent, token, total in zip(*window, strict=True)]
         for window in zip(parents.tolist(), tokens.tolist(), totals.tolist(), strict=True)
@@ -106,7 +110,7 @@ def _best_continuations(scores: Tensor, beams: Sequence[Beam], windows: int, cou
 
 
 def _still_running(searches: Sequence[Search]) -> list[int]:
-    """Their places. The last one takes the place of one that has ended, since moving a window's audio is slow."""
+    """The places of the unfinished searches. The last one fills each gap, since moving a window's audio is slow."""
     places = list(range(len(searches)))
     for place in reversed(range(len(searches))):
         if not searches[place].running:
@@ -139,8 +143,8 @@ def _keep_timestamps_in_order(scores: Tensor, tokens: list[int], special: Specia
         scores[first + special.latest_first_timestamp + 1 :] = -math.inf
     elif tokens[-1] < first:  # within a segment
         scores[first : max(first, *tokens) + 1] = -math.inf
-    elif len(tokens) == 1 or tokens[-2] >= first:  # one has just started
+    elif len(tokens) == 1 or tokens[-2] >= first:  # a segment has just started
         scores[first:] = -math.inf
-    else:  # one has just ended
+    else:  # a segment has just ended
         scores[: special.end] = -math.inf
         scores[first : tokens[-1]] = -math.inf

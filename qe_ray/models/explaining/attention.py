@@ -1,4 +1,4 @@
-"""For a model that reads both texts at once: a word is suspect when the other tokens take much from it.
+"""For a model that reads both texts at once: a word is suspect when the other tokens attend to it strongly.
 
 The method is that of Treviso et al., "IST-Unbabel 2021 Submission for the Explainable Quality Estimation Shared Task".
 """

@@ -21,8 +21,8 @@ CONFIG, GENERATION, FEATURES = "config.json", "generation_config.json", "preproc
 TOKENIZER = "tokenizer.json"
 
 _MOST_BEAMS = 20
-_TOKENS_A_CLIP = 625  # of text, which a clip counts as when units are sized
-_OUR_CODES = {"jw": "jv"}  # where Whisper's differ
+_TOKENS_PER_CLIP = 625  # when units are sized, a clip counts as this many tokens of text
+_OUR_CODES = {"jw": "jv"}  # Whisper's language codes that differ from ours
 
 
 class WhisperModel(PackedModel):
@@ -41,7 +41,7 @@ class WhisperModel(PackedModel):
         self.shape, self.special = _read_settings(name, repo)
         self.files = {file: repo.get(file) for file in (CONFIG, GENERATION, FEATURES, TOKENIZER)} | weight_files(repo)
         read_shards(self.files).require(self.shape.weight_shapes())
-        super().__init__(options, 2 * self.shape.flops_per_window / _TOKENS_A_CLIP)
+        super().__init__(options, 2 * self.shape.flops_per_window / _TOKENS_PER_CLIP)
         self.name = hub_id(repo, shard_digests(self.files)[0]) or name
         self.beams, self.settings = beams, f"beams:{beams}"
         self.identity = fingerprint("whisper", self.settings, *map(file_digest, self.files.values()))
@@ -52,7 +52,7 @@ class WhisperModel(PackedModel):
         return Transcriber(self)
 
     def language_token(self, spelling: str) -> int | None:
-        """None where the model must tell the language itself, or knows only English."""
+        """The token that tells Whisper this language. None where it must detect the language, or knows only English."""
         tokens = {_OUR_CODES.get(code, code): token for code, token in self.special.languages.items()}
         code = spelling.strip().lower()
         if code and code not in tokens:
@@ -60,13 +60,13 @@ class WhisperModel(PackedModel):
         if code and code not in (tokens or ["en"]):
             raise UserError(
                 f"{self.name} does not know the language {spelling}, and would write nonsense for it. Correct "
-                "src_lang, remove those rows, or choose another --model. With an empty src_lang, Whisper guesses."
+                "src_lang, remove those rows, or choose another --model. Where src_lang is empty, Whisper detects it."
             )
         return tokens.get(code)
 
 
 def is_whisper(name: str) -> bool:
-    """By a config.json that is on this machine. It asks nothing of the Hub."""
+    """Whether the model's config.json is on this machine and says so. It asks nothing of the Hub."""
     try:
         repo = repository(name)
         config = read_config(repo.get(CONFIG)) if repo.has(CONFIG) else None

@@ -9,10 +9,11 @@ from torch.nn import functional
 
 _DECIBELS = 40  # in one unit of Whisper's spectrogram
 _LEAST_RISE = 6  # in decibels; steady noise stays below 4, and speech passes 10 even under noise as loud as itself
-_BAND_BINS, _SYLLABLE_FRAMES = 8, 10
+_BAND_BINS, _SYLLABLE_FRAMES = 8, 10  # the spectrogram is averaged over patches of this size
 _EDGE_FRAMES = 2  # which the cut at either end of a clip disturbs
 
-_DOUBTFUL_SPEECH, _LEAST_BELIEF = 0.25, 0.1
+_DOUBTFUL_SPEECH = 0.25  # above this probability that no one speaks, the text is tested
+_LEAST_BELIEF = 0.1  # the probability that someone speaks, times Whisper's confidence in the text
 _REPETITIVE_RATIO = 2.4  # of a text's size to its compressed size, as in OpenAI's own program
 
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 from transformers import WhisperFeatureExtractor
 
 from qe_ray.engine.kernels import Kernels
-from qe_ray.engine.whisper.layout import FRAMES_A_POSITION
+from qe_ray.engine.whisper.layout import FRAMES_PER_POSITION
 from qe_ray.engine.whisper.network import Network
 from qe_ray.engine.whisper.search import Beam, Search, search_windows
 from qe_ray.models.files import read_config
@@ -52,11 +52,11 @@ class Transcriber:
         self._tokenizer = Tokenizer.from_file(str(model.files[TOKENIZER]))
         self._network = Network(model.shape, read_shards(model.files), Kernels(model.device, model.precision))
         room = torch.cuda.mem_get_info()[0] // 3 if model.device == "cuda" else _CPU_WINDOW_BYTES
-        fitting = room // self._network.bytes_per_window(model.beams)
-        self._batch_windows = max(1, min(_MOST_WINDOWS[model.device], fitting))
+        windows_that_fit = room // self._network.bytes_per_window(model.beams)
+        self._batch_windows = max(1, min(_MOST_WINDOWS[model.device], windows_that_fit))
 
     def predict(self, rows: Rows) -> Prediction:
-        """The score is the geometric mean of the tokens' probabilities, and 0 for a clip without speech."""
+        """The score is the geometric mean of the tokens' probabilities, and 0 for an empty transcript."""
         clips, failures = [], {}
         for row, (content, language) in enumerate(zip(rows["audio"], rows["src_lang"], strict=True)):
             try:
@@ -123,7 +123,8 @@ class Transcriber:
             clip.position += self._window
             return
         has_ended = best.tokens[-1] == self._special.end
-        tokens, frames = best.tokens[:-1] if has_ended else best.tokens, self._window
+        tokens = best.tokens[:-1] if has_ended else best.tokens
+        frames = self._window
         if timestamps:
             tokens, frames = self._whole_segments(tokens)
         if not has_ended and frames == self._window:
@@ -141,12 +142,13 @@ class Transcriber:
 
     def _whole_segments(self, tokens: list[int]) -> tuple[list[int], int]:
         """Leaves a segment that the window's end cut off to the next window. Also gives the frames that are done."""
+        # Two timestamps in a row end one segment and start the next. A single one at the end closes the window.
         is_timestamp = [token >= self._special.first_timestamp for token in tokens]
         starts = [index for index in range(1, len(tokens)) if is_timestamp[index - 1] and is_timestamp[index]]
         if not starts or is_timestamp[-2:] == [False, True]:
             return tokens, self._window
         positions = tokens[starts[-1] - 1] - self._special.first_timestamp
-        return tokens[: starts[-1]], positions * FRAMES_A_POSITION
+        return tokens[: starts[-1]], positions * FRAMES_PER_POSITION
 
     def _text(self, tokens: list[int]) -> str:
         text: str = self._tokenizer.decode([token for token in tokens if token < self._special.end])
