@@ -62,13 +62,13 @@ def float_product(weights: RoundedWeights, gelu: bool) -> Layer:
 
 
 def native_product(weights: RoundedWeights, gelu: bool) -> Layer:
-    from qe_ray.engine.native import int8
+    from qe_ray.engine.native import products
 
-    return lambda x: int8.multiply(x, weights, gelu)
+    return lambda x: products.multiply(x, weights, gelu)
 
 
 def onednn_product(weights: RoundedWeights, gelu: bool) -> Layer:
-    from qe_ray.engine.native import int8
+    from qe_ray.engine.native import products
 
     matrix = weights.matrix()
     packed = torch.ops.onednn.qlinear_prepack(matrix, [1024, matrix.shape[1]])
@@ -76,7 +76,7 @@ def onednn_product(weights: RoundedWeights, gelu: bool) -> Layer:
 
     def layer(x: Rounded) -> Tensor:
         arguments: tuple = (x.codes, 1.0, ZERO, packed, *unscaled, None, 1.0, 0, torch.float32, "none", [], "")
-        return int8.finish(torch.ops.onednn.qlinear_pointwise(*arguments), x, weights, gelu)
+        return products.finish(torch.ops.onednn.qlinear_pointwise(*arguments), x, weights, gelu)
 
     return layer
 

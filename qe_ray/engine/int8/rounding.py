@@ -53,9 +53,9 @@ def round_rows(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
 
 
 def round_natively(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
-    from qe_ray.engine.native import int8
+    from qe_ray.engine.native import rounding
 
-    return int8.round_rows(rows, centres, factors)
+    return rounding.round_rows(rows, centres, factors)
 
 
 @cache
