@@ -13,7 +13,7 @@ from torch import Tensor
 
 from qe_ray.engine.kernels import Kernels, Norm
 from qe_ray.engine.layout import EncoderSettings, block_names, embedding_name, outer_norm_name
-from qe_ray.engine.packing import Batch, Batcher, usual_batch_tokens
+from qe_ray.engine.packing import Batch, Batcher
 from qe_ray.engine.products import Linear
 from qe_ray.engine.weights import Weights
 
@@ -60,8 +60,8 @@ class Encoder(Batcher):
     ) -> None:
         """`depth` is the last layer that anything reads; those above it are not even loaded."""
         load = _Loader(shape, weights, prefix, kernels)
-        batch_tokens = batch_tokens or usual_batch_tokens(kernels.device, kernels.precision == "int8")
-        super().__init__(kernels.device, batch_tokens, None if shape.kind == "bert" else shape.pad_id)
+        pad_id = None if shape.kind == "bert" else shape.pad_id
+        super().__init__(kernels.device, kernels.precision, batch_tokens, pad_id)
         self.shape, self.kernels = shape, kernels
         self.words = load.stored(embedding_name("word"))  # on a CPU, only the rows in use are read
         if self.device.type != "cpu":

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import TypeVar
@@ -12,17 +13,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qe_ray.engine.streams import side_by_side
+
 Tokens = list[int]
 T = TypeVar("T")
 
 GPU_BATCH_TOKENS = 32768
+_TOKENS_PER_CORE = 384
 
 
-def usual_batch_tokens(device: torch.device, is_int8: bool = False) -> int:
-    """Enough to fill the products, and few enough to stay in a processor's cache, which matters most in int8."""
+def _usual_batch_tokens(device: torch.device, has_streams: bool) -> int:
+    """Enough to fill the products, and few enough to stay in a processor's cache."""
     if device.type != "cpu":
         return GPU_BATCH_TOKENS
-    return min(1536, (192 if is_int8 else 384) * max(2, torch.get_num_threads()))
+    if has_streams:
+        return _TOKENS_PER_CORE
+    return _TOKENS_PER_CORE * min(4, max(2, torch.get_num_threads()))
 
 
 @dataclass(frozen=True)
@@ -70,32 +76,49 @@ class Batch:
 class Batcher:
     """The base of an encoder: it fills batches with sequences, and makes them smaller when memory runs out."""
 
-    def __init__(self, device: torch.device, batch_tokens: int | None, pad_id: int | None) -> None:
+    def __init__(self, device: torch.device, precision: str, batch_tokens: int | None, pad_id: int | None) -> None:
         self.device, self.pad_id = device, pad_id
-        self.batch_tokens = batch_tokens or usual_batch_tokens(device)
+        self.has_streams = precision == "int8"  # its products are so quick that the time between them counts
+        self.batch_tokens = batch_tokens or _usual_batch_tokens(device, self.has_streams)
         self.tokens_seen = 0
 
     def pack(self, sequences: Sequence[Tokens]) -> Batch:
         return Batch.pack(sequences, self.device, self.pad_id)
 
     def map(self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> list[tuple[list[int], T]]:
-        """Runs `compute` on batches, longest first. Gives each result with its sequences' indices."""
+        """Runs `compute` on batches, perhaps on several at once. Gives each result with its sequences' indices."""
+
+        def run(indices: list[int]) -> tuple[list[int], T]:
+            return indices, compute(self.pack([sequences[index] for index in indices]))
+
         lengths = [len(sequence) for sequence in sequences]
-        waiting = sorted(range(len(sequences)), key=lengths.__getitem__)
-        results = []
+        waiting, results = self._fill(range(len(sequences)), lengths), []
+        threads = torch.get_num_threads()
+        if self.has_streams and 1 < threads < len(waiting):
+            # The last batch is seldom full. It and any others that would leave cores idle are shared by all threads.
+            shared = 1 + (len(waiting) - 1) % threads
+            results = side_by_side(run, [waiting.popleft() for _ in range(len(waiting) - shared)])
         while waiting:
-            indices = [waiting.pop()]
-            tokens = lengths[indices[0]]
-            while fitting := bisect_right(waiting, self.batch_tokens - tokens, key=lengths.__getitem__):
-                indices.append(waiting.pop(fitting - 1))
-                tokens += lengths[indices[-1]]
             try:
-                batch = self.pack([sequences[index] for index in indices])
-                results.append((indices, compute(batch)))
-                self.tokens_seen += tokens
+                results.append(run(waiting[0]))
+                waiting.popleft()
             except (torch.OutOfMemoryError, MemoryError):
-                if len(indices) == 1:
+                if len(waiting[0]) == 1:
                     raise
-                self.batch_tokens = tokens // 2
-                waiting = sorted(waiting + indices, key=lengths.__getitem__)
+                self.batch_tokens = sum(lengths[index] for index in waiting[0]) // 2
+                waiting = self._fill(chain.from_iterable(waiting), lengths)
+        self.tokens_seen += sum(lengths)
         return results
+
+    def _fill(self, indices: Iterable[int], lengths: list[int]) -> deque[list[int]]:
+        """Each batch takes the longest sequence that is left, and then the longest ones that still fit."""
+        left = sorted(indices, key=lengths.__getitem__)
+        batches: deque[list[int]] = deque()
+        while left:
+            batch = [left.pop()]
+            room = self.batch_tokens - lengths[batch[0]]
+            while fitting := bisect_right(left, room, key=lengths.__getitem__):
+                batch.append(left.pop(fitting - 1))
+                room -= lengths[batch[-1]]
+            batches.append(batch)
+        return batches

@@ -55,7 +55,7 @@ class T5Encoder(Batcher):
     def __init__(
         self, shape: T5Settings, weights: Shards, kernels: Kernels, longest: int, batch_tokens: int | None
     ) -> None:
-        super().__init__(kernels.device, batch_tokens, pad_id=None)
+        super().__init__(kernels.device, kernels.precision, batch_tokens, pad_id=None)
         self.shape, self.kernels = shape, kernels
         self.words = weights[t5_layout.EMBEDDINGS]  # on a CPU, only the rows in use are read
         if self.device.type != "cpu":

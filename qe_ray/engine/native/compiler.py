@@ -68,8 +68,8 @@ class Kernel:
                 kinds.append(None if argument is None else int)
                 numbers.append(argument or 0)
         key = (*kinds, *constants.items())
-        if key not in self._compiled:
-            with _compiling:
+        with _compiling:  # a second thread must not replace code that the first is running
+            if key not in self._compiled:
                 self._compiled[key] = _compile(self._write(kinds, constants))
         threads = torch.get_num_threads()
         space = torch.empty(threads, scratch + -scratch % LANES, dtype=torch.float32)
