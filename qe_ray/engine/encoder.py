@@ -7,6 +7,7 @@ fp32, which more than halves the drift of bf16.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,6 +21,25 @@ from qe_ray.engine.weights import Weights
 Watch = Callable[[int, Tensor], object]  # takes a block's number, from 1, and its (tokens, 3, heads, size) q, k and v
 
 
+class _Bits(NamedTuple):
+    qkv: int
+    attention_out: int
+    up: int
+    down: int
+
+
+def _int8_bits(index: int, layers: int) -> _Bits:
+    """Spends int8's time where it keeps the scores: 10 bits take twice as long as 8, and 7 can take a quarter less.
+
+    Later blocks amplify the errors of the first ones. In the upper half, only errors in the values matter much.
+    """
+    if index < layers // 12:
+        return _Bits(qkv=10, attention_out=10, up=10, down=8)
+    if index < layers / 2:
+        return _Bits(qkv=8, attention_out=8, up=8, down=8)
+    return _Bits(qkv=8, attention_out=7, up=7, down=7)
+
+
 class Block:
     """Attention and a feed-forward network, each followed by a residual sum and a norm.
 
@@ -29,12 +49,13 @@ class Block:
     def __init__(self, load: _Loader, index: int) -> None:
         self.shape, self.kernels = load.shape, load.kernels
         names = block_names(self.shape, index)
-        self.qkv = load.linear(*names.qkv)
+        bits = _int8_bits(index, self.shape.layers)
+        self.qkv = load.linear(*names.qkv, bits=bits.qkv)
         self.attend = self.kernels.attention(self.shape.hidden // self.shape.heads)
-        self.attention_out = load.linear(names.attention_out)
+        self.attention_out = load.linear(names.attention_out, bits=bits.attention_out)
         self.middle_norm = load.norm(names.feed_forward_norm if self.shape.pre_norm else names.attention_norm)
-        self.up = load.linear(names.up, gelu=True)
-        self.down = load.linear(names.down)
+        self.up = load.linear(names.up, bits=bits.up, gelu=True)
+        self.down = load.linear(names.down, bits=bits.down)
         self.last_norm = load.norm_before(index + 1)
 
     def __call__(self, hidden: Tensor, qkv: Tensor, batch: Batch, firsts_only: bool) -> tuple[Tensor, Tensor]:
@@ -95,9 +116,9 @@ class _Loader:
     def exact(self, name: str) -> Tensor:
         return self.stored(name).to(self.kernels.device, torch.float32, copy=True)
 
-    def linear(self, *names: str, gelu: bool = False) -> Linear:
+    def linear(self, *names: str, bits: int, gelu: bool = False) -> Linear:
         weights = [self.stored(f"{name}.weight") for name in names]
-        return self.kernels.linear(weights, [self.exact(f"{name}.bias") for name in names], gelu)
+        return self.kernels.linear(weights, [self.exact(f"{name}.bias") for name in names], gelu, bits)
 
     def norm(self, name: str) -> Norm:
         # A pre-norm encoder's outer norm comes last of all, and its result is the encoder's output.

@@ -40,10 +40,15 @@ class Kernels:
         missing = -len(rows) % AVX2_TILE if self.product is tiled_product else 0
         return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
 
-    def linear(self, weights: Sequence[Tensor], biases: Sequence[Tensor] | None = None, gelu: bool = False) -> Linear:
-        """One product for the stacked layers, then GELU if asked. It takes rows that went through `pad`."""
+    def linear(
+        self, weights: Sequence[Tensor], biases: Sequence[Tensor] | None = None, gelu: bool = False, bits: int = 8
+    ) -> Linear:
+        """One product for the stacked layers, then GELU if asked. It takes rows that went through `pad`.
+
+        Only int8 heeds `bits`, the size of the integers that this layer rounds to.
+        """
         if self.precision == "int8":
-            self.int8_layers.append(Int8Linear(weights, biases, gelu))
+            self.int8_layers.append(Int8Linear(weights, biases, gelu, bits))
             return self.int8_layers[-1]
         layer = self.product(self._stack(weights), self._stack(biases) if biases else None, gelu)
         return lambda x: layer(self.operand(x))

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from qe_ray.engine.int8 import products, rounding
 from qe_ray.engine.int8.calibration import calibrate
 from qe_ray.engine.int8.compensation import round_with_compensation
 from qe_ray.engine.kernels import Kernels
-from qe_ray.engine.packing import Batch
+from qe_ray.engine.packing import Batch, Batcher
 from qe_ray.engine.trial import random_values
 from qe_ray.models.registry import open_model
 from qe_ray.options import OPEN_MODEL, ModelOptions
@@ -29,30 +31,43 @@ def relative_error(result, exact):
     return float(np.sqrt(((result - exact) ** 2).mean() / ((exact - exact.mean(0)) ** 2).mean()))
 
 
-@pytest.mark.parametrize("width", [48, 768, 4096])
-def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width):
+@pytest.mark.parametrize(("width", "bits"), [(48, 8), (768, 7), (768, 10), (4096, 8)])
+def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width, bits):
     hadamard = torch.ones(1, 1)
     while width % (2 * len(hadamard)) == 0:
         hadamard = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), hadamard)
     centres, factors, nearer = 5 * random_values(2, width), random_values(width), torch.arange(11) % 2
     deviations = random_values(11, width)
     deviations[3] = 0
-    assert rounding.fastest_rounding(width) is rounding.round_natively
-    codes, steps, chosen = rounding.round_natively(deviations + centres[nearer], centres, factors)
+    assert rounding.fastest_rounding(width, bits) is rounding.round_natively
+    codes, steps, chosen = rounding.round_natively(deviations + centres[nearer], centres, factors, bits)
+    assert (codes - 128.0).abs().max() == 2 ** (bits - 1) - 1
     expected = ((deviations * factors).view(-1, len(hadamard)) @ hadamard).view(11, width)
     assert chosen.tolist() == nearer.tolist()
     assert (((codes - 128.0) * steps[:, None] - expected).abs() <= 0.501 * steps[:, None]).all()
 
 
-@pytest.mark.parametrize("product", [products.native_product, products.onednn_product, products.float_product])
-@pytest.mark.parametrize("rows", [1, 7, 200])
-def test_products_are_exact_on_the_whole_range(product, rows):
+@pytest.mark.parametrize(
+    ("product", "bits", "inputs"),
+    [
+        (products.native_product, 8, 144),
+        (products.native_product, 10, 144),
+        (products.paired_product, 7, 128),  # 2 groups are left over after the threes
+        (products.paired_product, 7, 192),
+        (products.paired_product, 7, 256),
+        (products.onednn_product, 8, 144),
+        (products.float_product, 8, 144),
+        (products.float_product, 10, 144),
+    ],
+)
+@pytest.mark.parametrize("rows", [1, 9, 200])
+def test_products_are_exact_on_the_whole_range(product, bits, inputs, rows):
     if product is not products.float_product and not torch.cpu.get_capabilities().get("avx512_vnni"):
         pytest.skip("this processor has no AVX-512 VNNI")
-    generator = torch.Generator().manual_seed(rows)
-    codes = torch.randint(1, 256, (rows, 144), generator=generator, dtype=torch.uint8)
-    matrix = torch.randint(-127, 128, (192, 144), generator=generator, dtype=torch.int8)
-    x = rounding.Rounded(codes, random_values(rows).abs() / 200, torch.arange(rows, dtype=torch.int32) % 2)
+    generator, limit = torch.Generator().manual_seed(rows), 2 ** (bits - 1)
+    codes = (128 + torch.randint(1 - limit, limit, (rows, inputs), generator=generator)).to(rounding.code_type(bits))
+    matrix = torch.randint(1 - limit, limit, (192, inputs), generator=generator).to(rounding.weight_type(bits))
+    x = rounding.Rounded(codes, random_values(rows).abs() * 80 / limit**2, torch.arange(rows, dtype=torch.int32) % 2)
     weights = products.to_panels(matrix, random_values(192).abs() / 200, random_values(2, 192))
     sums = ((codes.long() - 128) @ matrix.long().T).double()
     expected = sums * weights.steps * x.steps[:, None] + weights.biases[x.centres.long()]
@@ -63,7 +78,7 @@ def test_products_are_exact_on_the_whole_range(product, rows):
 def test_compensation_beats_rounding_to_the_nearest_on_unseen_correlated_inputs():
     inputs = random_values(600, 8) @ random_values(8, 64) + 0.3 * random_values(600, 64)
     weight, unseen = 30 * random_values(40, 64).clamp(-4, 4), inputs[300:]
-    compensated = round_with_compensation(weight, inputs[:300])
+    compensated = round_with_compensation(weight, inputs[:300], 127)
     assert (unseen @ (compensated - weight).T).norm() < 0.7 * (unseen @ (weight.round() - weight).T).norm()
 
 
@@ -96,6 +111,25 @@ def test_a_score_does_not_depend_on_the_other_rows(wide_model, texts):
     together = int8(wide_model).score(*texts)
     alone = int8(wide_model, batch_tokens=1).score(texts[0][::-7], texts[1][::-7])
     np.testing.assert_allclose(alone, together[::-7], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_batches_side_by_side_leave_the_callers_threads_as_they_were(threads):
+    sequences = [[number] * (1 + number % 5) for number in range(60)]
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        batcher = Batcher(torch.device("cpu"), "int8", 12, None)
+        results = batcher.map(sequences, lambda batch: (batch.firsts(batch.ids).tolist(), torch.get_num_threads()))
+        with ThreadPoolExecutor(1) as later:
+            assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert all(indices == firsts for indices, (firsts, _) in results)
+    assert sorted(index for indices, _ in results for index in indices) == list(range(60))
+    used = [count for _, (_, count) in results]
+    assert used.count(1) % threads == 0
+    assert 1 <= used.count(threads) <= threads
 
 
 def test_the_cache_is_reused_and_mended(wide_model, texts, cache):

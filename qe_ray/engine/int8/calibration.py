@@ -20,7 +20,7 @@ from qe_ray.engine.int8.layer import Int8Linear
 from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
 
-_FORMAT = 3  # rises with any change to how a layer is fitted or stored
+_FORMAT = 4  # rises with any change to how a layer is fitted or stored
 _ALIGNMENT = 64
 _CHECKSUM_BYTES = 16
 
@@ -39,7 +39,8 @@ def calibrate(kernels: Kernels, batch: Batch, run: Callable[[], object], identit
     `identity` stands for the model's weights and settings, and `folder` is the cache.
     """
     layers = kernels.int8_layers
-    key = (_FORMAT, identity, batch.ids.tolist(), batch.bounds.tolist(), [layer.state_layout() for layer in layers])
+    layouts = [(layer.bits, layer.state_layout()) for layer in layers]
+    key = (_FORMAT, identity, batch.ids.tolist(), batch.bounds.tolist(), layouts)
     path = folder / "int8" / xxhash.xxh3_128_hexdigest(repr(key).encode())
     if _restore(layers, path):
         return

@@ -8,13 +8,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from qe_ray.engine.int8.rounding import LARGEST
-
 _DAMPING = 0.3  # a short text shows the main correlations only, so this share of each input counts as independent
 _BLOCK = 32
 
 
-def round_with_compensation(weight: Tensor, inputs: Tensor) -> Tensor:
+def round_with_compensation(weight: Tensor, inputs: Tensor, largest: int) -> Tensor:
     """`weight` is (outputs, channels), in units of its steps, and `inputs` is (tokens, channels). Gives int8."""
     moments = inputs.double().T @ inputs.double()
     moments.diagonal().add_(_DAMPING * moments.diagonal().mean() + 1e-30)
@@ -27,7 +25,7 @@ def round_with_compensation(weight: Tensor, inputs: Tensor) -> Tensor:
         stop = min(start + _BLOCK, len(channels))
         for index in range(start, stop):
             wanted = channels[index] - shares[start:index, index] @ channels[start:index]
-            rounded[index] = nearest = wanted.round().clamp_(-LARGEST, LARGEST)
+            rounded[index] = nearest = wanted.round().clamp_(-largest, largest)
             channels[index] = wanted - nearest  # a finished channel holds its error
         channels[stop:].addmm_(shares[start:stop, stop:].T, channels[start:stop], alpha=-1)
     return rounded.T.contiguous()

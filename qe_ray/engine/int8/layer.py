@@ -10,7 +10,15 @@ from torch import Tensor
 
 from qe_ray.engine.int8.compensation import round_with_compensation
 from qe_ray.engine.int8.products import Layer, RoundedWeights, fastest_int8_product, panel_shape, to_panels
-from qe_ray.engine.int8.rounding import ZERO, Rounded, fastest_rounding, rotate, rotation_size
+from qe_ray.engine.int8.rounding import (
+    ZERO,
+    Rounded,
+    fastest_rounding,
+    largest_code,
+    rotate,
+    rotation_size,
+    weight_type,
+)
 
 _MOST_COMPENSATED_INPUTS = 1024  # the fixed text has about as many tokens, and the cost grows with the cube
 _CHUNK_ROWS = 64  # that fit the cache together
@@ -20,12 +28,14 @@ _FLOOR = 0.1  # a channel that is quiet on the fixed text counts as this share o
 class Int8Linear:
     """Takes and gives fp32. It gets its `state` from a cache, or by fitting itself to its first input."""
 
-    def __init__(self, weights: Sequence[Tensor], biases: Sequence[Tensor] | None, gelu: bool) -> None:
+    def __init__(self, weights: Sequence[Tensor], biases: Sequence[Tensor] | None, gelu: bool, bits: int) -> None:
+        """With 10 `bits`, the sums of up to 8,192 inputs fit an int32."""
+        self.bits = bits
         self.outputs, self.inputs = sum(len(part) for part in weights), weights[0].shape[1]
         self.state: list[Tensor] = []
         self.first_tokens: Tensor | None = None  # set while the fixed text passes: true for each sequence's first
         self._weights, self._biases, self._gelu = weights, biases, gelu
-        self._rounding = fastest_rounding(self.inputs)
+        self._rounding = fastest_rounding(self.inputs, bits)
         self.multiply: Layer | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -35,23 +45,24 @@ class Int8Linear:
 
     def round(self, x: Tensor) -> Rounded:
         centres, factors = self.state[:2]
-        return self._rounding(x, centres, factors)
+        return self._rounding(x, centres, factors, self.bits)
 
     def state_layout(self) -> list[tuple[torch.dtype, tuple[int, ...]]]:
         """The centres and the channels' factors, then the fields of RoundedWeights."""
+        dtype = weight_type(self.bits)
         return [
             (torch.float32, (2, self.inputs)),
             (torch.float32, (self.inputs,)),
-            (torch.int8, panel_shape(self.outputs, self.inputs)),
+            (dtype, panel_shape(self.outputs, self.inputs, dtype)),
             (torch.float32, (self.outputs,)),
-            (torch.int32, (self.outputs,)),
             (torch.float32, (2, self.outputs)),
         ]
 
     def restore(self, state: list[Tensor]) -> Layer:
         weights = RoundedWeights(*state[2:])
         self.state, self._weights = state, []  # the original weights are unmapped
-        self.multiply = fastest_int8_product(*weights.panels.shape[2:])(weights, self._gelu)
+        product = fastest_int8_product(weights.panels.shape[2], self.inputs, self.bits, self._gelu)
+        self.multiply = product(weights, self._gelu)
         return self.multiply
 
     def _fit(self, x: Tensor) -> list[Tensor]:
@@ -72,12 +83,11 @@ class Int8Linear:
         # Random signs keep the rotation from gathering what all channels share into a single one.
         signs = torch.from_numpy(np.random.RandomState(0).choice([-1.0, 1.0], self.inputs))
         scales = (signs * (_spread(deviations) / _spread(weight)).sqrt()).float()
-        codes, steps, _ = self._rounding(weight, torch.zeros_like(centres), scales)
-        matrix = (codes - ZERO).view(torch.int8)
-        if self.inputs <= _MOST_COMPENSATED_INPUTS:
-            matrix = round_with_compensation(
-                _rotated(weight, scales) / steps[:, None], _rotated(deviations, 1 / scales)
-            )
+        codes, steps, _ = self._rounding(weight, torch.zeros_like(centres), scales, self.bits)
+        matrix = (codes - ZERO).view(weight_type(self.bits))
+        if self.bits <= 8 and self.inputs <= _MOST_COMPENSATED_INPUTS:
+            in_steps = _rotated(weight, scales) / steps[:, None]
+            matrix = round_with_compensation(in_steps, _rotated(deviations, 1 / scales), largest_code(self.bits))
         return [centres, 1 / scales, *to_panels(matrix, steps / rotation_size(self.inputs), biases.float())]
 
 

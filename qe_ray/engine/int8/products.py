@@ -11,21 +11,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from qe_ray.engine.int8.rounding import LARGEST, ZERO, Rounded
+from qe_ray.engine.int8.rounding import ZERO, Rounded, code_type, largest_code, weight_type
 from qe_ray.engine.products import fastest_product, has_onednn
 from qe_ray.engine.trial import agrees, random_values
 
 _log = logging.getLogger(__name__)
 
-PANEL, GROUP = 64, 4  # a product reads the weights of 64 outputs at a time, 4 inputs of each in turn
+PANEL, GROUP_BYTES = 32, 4  # a product reads the weights of 32 outputs at a time, 4 bytes of each in turn
 
 
 class RoundedWeights(NamedTuple):
     """What a product needs of a layer."""
 
-    panels: Tensor  # int8: see `to_panels`
+    panels: Tensor  # see `to_panels`
     steps: Tensor  # of each output
-    offsets: Tensor  # int32: what an input of zeros would add to each output, since a zero is stored as ZERO
     biases: Tensor  # (2, outputs): one for each centre
 
     def matrix(self) -> Tensor:
@@ -36,16 +35,16 @@ Layer = Callable[[Rounded], Tensor]
 Product = Callable[[RoundedWeights, bool], Layer]  # (weights, whether GELU follows)
 
 
-def panel_shape(outputs: int, inputs: int) -> tuple[int, int, int, int]:
-    panel, group = math.gcd(outputs, PANEL), math.gcd(inputs, GROUP)
+def panel_shape(outputs: int, inputs: int, dtype: torch.dtype) -> tuple[int, int, int, int]:
+    panel, group = math.gcd(outputs, PANEL), math.gcd(inputs, GROUP_BYTES // dtype.itemsize)
     return outputs // panel, inputs // group, panel, group
 
 
 def to_panels(matrix: Tensor, steps: Tensor, biases: Tensor) -> RoundedWeights:
-    """Lays out an int8 matrix in the order that the native product reads it, so that it can be used from disk."""
-    panels, groups, panel, group = panel_shape(*matrix.shape)
+    """Lays out a matrix of integers in the order that the native product reads it, so that it can be used from disk."""
+    panels, groups, panel, group = panel_shape(len(matrix), matrix.shape[1], matrix.dtype)
     ordered = matrix.view(panels, panel, groups, group).transpose(1, 2).contiguous()
-    return RoundedWeights(ordered, steps, ZERO * matrix.sum(1, dtype=torch.int32), biases)
+    return RoundedWeights(ordered, steps, biases)
 
 
 def float_product(weights: RoundedWeights, gelu: bool) -> Layer:
@@ -64,7 +63,14 @@ def float_product(weights: RoundedWeights, gelu: bool) -> Layer:
 def native_product(weights: RoundedWeights, gelu: bool) -> Layer:
     from qe_ray.engine.native import products
 
-    return lambda x: products.multiply(x, weights, gelu)
+    return products.layer(weights, gelu, paired=False)
+
+
+def paired_product(weights: RoundedWeights, gelu: bool) -> Layer:
+    """For 7 bits only. It trades a third of the multiplications for additions, which run beside them."""
+    from qe_ray.engine.native import products
+
+    return products.layer(weights, gelu, paired=True)
 
 
 def onednn_product(weights: RoundedWeights, gelu: bool) -> Layer:
@@ -82,29 +88,33 @@ def onednn_product(weights: RoundedWeights, gelu: bool) -> Layer:
 
 
 @cache
-def fastest_int8_product(panel: int, group: int) -> Product:
-    """Ours is a little faster than oneDNN's with AVX-512 VNNI, but oneDNN also has AMX and the narrower AVX-VNNI."""
-    candidates = [native_product, onednn_product] if has_onednn() else [native_product]
-    if torch.cpu.get_capabilities().get("amx_int8"):
-        candidates.reverse()
+def fastest_int8_product(panel: int, inputs: int, bits: int, gelu: bool) -> Product:
+    """Ours is faster than oneDNN's with AVX-512 VNNI, but oneDNN also has AMX and the narrower AVX-VNNI."""
+    capabilities = torch.cpu.get_capabilities()
+    candidates = [native_product]
+    is_amd = capabilities.get("sse4a")  # Intel's additions would take their turns with the multiplications
+    if bits < 8 and is_amd:
+        candidates.insert(0, paired_product)
+    if bits <= 8 and has_onednn():
+        candidates.insert(0 if capabilities.get("amx_int8") else len(candidates), onednn_product)
     for product in candidates:
-        if _works(product, outputs=panel, inputs=63 * group):
+        if _works(product, panel, inputs, bits, gelu):
             return product
-    _warn_of_no_gain()
+    if bits == 8:
+        _warn_of_no_gain()
     return float_product
 
 
-def _works(product: Product, outputs: int, inputs: int) -> bool:
+def _works(product: Product, outputs: int, inputs: int, bits: int, gelu: bool) -> bool:
     """Without VNNI, oneDNN adds pairs of products in 16 bits, which overflow. These extreme values show that."""
-    codes = (ZERO + LARGEST * random_values(19, inputs).sign()).to(torch.uint8)
-    x = Rounded(codes, random_values(19).abs() / LARGEST, torch.arange(19, dtype=torch.int32) % 2)
-    matrix = (LARGEST * random_values(outputs, inputs).sign()).to(torch.int8)
-    weights = to_panels(matrix, random_values(outputs).abs() / (16 * LARGEST), random_values(2, outputs))
-
-    def results(make: Product) -> Tensor:
-        return torch.cat([make(weights, gelu)(x) for gelu in (False, True)])
-
-    return agrees(f"The int8 {product.__name__}", lambda: results(product), results(float_product), tolerance=1e-3)
+    largest = largest_code(bits)
+    codes = (ZERO + largest * random_values(19, inputs).sign()).to(code_type(bits))
+    x = Rounded(codes, random_values(19).abs() / largest, torch.arange(19, dtype=torch.int32) % 2)
+    matrix = (largest * random_values(outputs, inputs).sign()).to(weight_type(bits))
+    steps = random_values(outputs).abs() / (math.sqrt(inputs) * largest)
+    weights = to_panels(matrix, steps, random_values(2, outputs))
+    expected = float_product(weights, gelu)(x)
+    return agrees(f"The {bits}-bit {product.__name__}", lambda: product(weights, gelu)(x), expected, tolerance=1e-3)
 
 
 @cache

@@ -12,19 +12,30 @@ from torch import Tensor
 from qe_ray.engine.trial import agrees, random_values
 
 ZERO = 128  # the byte that stands for 0; processors multiply unsigned inputs by signed weights
-LARGEST = 127
 TELLING_CHANNELS = 256  # enough to tell which centre is nearer; either would give a right result
 
 
 class Rounded(NamedTuple):
     """Row i stands for (codes[i] - ZERO) * steps[i], measured from centre number centres[i]."""
 
-    codes: Tensor  # uint8
+    codes: Tensor  # uint8, or int16 for more than 8 bits
     steps: Tensor
     centres: Tensor  # int32
 
 
-Rounding = Callable[[Tensor, Tensor, Tensor], Rounded]
+Rounding = Callable[[Tensor, Tensor, Tensor, int], Rounded]
+
+
+def largest_code(bits: int) -> int:
+    return 2 ** (bits - 1) - 1
+
+
+def code_type(bits: int) -> torch.dtype:
+    return torch.uint8 if bits <= 8 else torch.int16
+
+
+def weight_type(bits: int) -> torch.dtype:
+    return torch.int8 if bits <= 8 else torch.int16
 
 
 def rotation_size(width: int) -> int:
@@ -42,28 +53,28 @@ def rotate(rows: Tensor) -> Tensor:
     return rows
 
 
-def round_rows(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
+def round_rows(rows: Tensor, centres: Tensor, factors: Tensor, bits: int) -> Rounded:
     """Measures each row from the nearer of the two centres, and multiplies each channel by its factor."""
     usual, first = ((rows - centre) * factors for centre in centres)
     is_first = (first.square() - usual.square())[:, :TELLING_CHANNELS].sum(1) < 0
     rotated = rotate(torch.where(is_first[:, None], first, usual))
-    steps = rotated.abs().amax(1).clamp(min=1e-30) / LARGEST
+    steps = rotated.abs().amax(1).clamp(min=1e-30) / largest_code(bits)
     codes = (rotated / steps[:, None]).round() + ZERO
-    return Rounded(codes.to(torch.uint8), steps, is_first.int())
+    return Rounded(codes.to(code_type(bits)), steps, is_first.int())
 
 
-def round_natively(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
+def round_natively(rows: Tensor, centres: Tensor, factors: Tensor, bits: int) -> Rounded:
     from qe_ray.engine.native import rounding
 
-    return rounding.round_rows(rows, centres, factors)
+    return rounding.round_rows(rows, centres, factors, bits)
 
 
 @cache
-def fastest_rounding(width: int) -> Rounding:
+def fastest_rounding(width: int, bits: int) -> Rounding:
     rows, (usual, first, factors) = random_values(19, width), random_values(3, width)
 
     def outputs(function: Rounding) -> Tensor:
-        codes, steps, centres = function(rows, torch.stack([usual, first]), factors)
+        codes, steps, centres = function(rows, torch.stack([usual, first]), factors, bits)
         return torch.column_stack([codes, 1000 * steps.log(), 1000 * centres])  # only a code may be off by one
 
     if agrees("Native rounding", lambda: outputs(round_natively), outputs(round_rows), tolerance=1):

@@ -16,11 +16,13 @@ LANES = 16  # LLVM splits a vector over several registers where they are narrowe
 
 INTEGER, WORD, FLOAT = ir.IntType(64), ir.IntType(32), ir.FloatType()
 FLOATS, WORDS = ir.VectorType(FLOAT, LANES), ir.VectorType(WORD, LANES)
+BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 ELEMENTS = {
     torch.float32: FLOAT,
     torch.float16: ir.HalfType(),
     torch.bfloat16: ir.IntType(16),
     torch.int32: WORD,
+    torch.int16: ir.IntType(16),
     torch.int8: ir.IntType(8),
     torch.uint8: ir.IntType(8),
 }
@@ -52,6 +54,7 @@ class Value:
     __sub__, __rsub__ = _operator("sub", "fsub"), _operator("sub", "fsub", swapped=True)
     __truediv__, __rtruediv__ = _operator("", "fdiv"), _operator("", "fdiv", swapped=True)
     __floordiv__, __mod__ = _operator("udiv", ""), _operator("urem", "")
+    __xor__ = _operator("xor", "")
     __lshift__, __rshift__, __and__ = _operator("shl", ""), _operator("lshr", ""), _operator("and_", "")
 
     @property
@@ -192,9 +195,12 @@ class Code:
             return self.constant(number, INTEGER)
         return number.emit("sext", number.ir, INTEGER)
 
+    def in_each_lane(self, integer: Value) -> Value:
+        return integer.emit("trunc", integer.ir, WORD).spread()
+
     def lanes_below(self, count: Value) -> Value:
         """True in the first `count` lanes."""
-        return self.constant(list(range(LANES)), WORDS) < count.emit("trunc", count.ir, WORD).spread()
+        return self.constant(list(range(LANES)), WORDS) < self.in_each_lane(count)
 
     def intrinsic(self, name: str, result: ir.Type, *arguments: Value) -> Value:
         module = self.builder.module

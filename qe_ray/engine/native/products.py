@@ -11,67 +11,80 @@ from qe_ray.engine.int8.rounding import Rounded
 from qe_ray.engine.native import functions
 from qe_ray.engine.native.compiler import Kernel, features
 from qe_ray.engine.native.functions import row_tasks, rows_of_task
-from qe_ray.engine.native.language import LANES, WORDS, Code, Pointer, Value, Variable, require_whole_vectors
+from qe_ray.engine.native.language import LANES, Code, Pointer, Value, Variable, require_whole_vectors
 from qe_ray.engine.native.memory import empty
+from qe_ray.engine.native.sums import Panel, pair_rows, row_of_zeros, sums_of_zeros, tile_sums
 
 if TYPE_CHECKING:
-    from qe_ray.engine.int8.products import RoundedWeights
+    from qe_ray.engine.int8.products import Layer, RoundedWeights
 
-_TILE_ROWS = 6  # with a panel's 4 vectors, 24 sums, which leave AVX-512 just enough registers for the operands
+_TILE_ROWS = 8  # with a panel's 2 vectors, 16 sums, which leave enough registers for the operands
 _TASKS_PER_THREAD = 8  # at least, so that none waits long for the last
 
 
-def multiply(x: Rounded, weights: RoundedWeights, gelu: bool) -> Tensor:
-    """With AVX-512 VNNI, whose one instruction adds four products of bytes to each of 16 exact sums."""
+def layer(weights: RoundedWeights, gelu: bool, paired: bool) -> Layer:
+    """The module `sums` says what a paired product is."""
     if not features().get("avx512vnni"):
         raise NotImplementedError("This processor lacks AVX-512 VNNI.")
-    panels, groups, panel, _ = weights.panels.shape
-    require_whole_vectors(panel)
-    rows = len(x.codes)
-    result = empty(rows, panels * panel, dtype=torch.float32)
-    # A task is one panel, for all rows unless that would leave threads idle.
-    parts = -(-_TASKS_PER_THREAD * torch.get_num_threads() // panels)
-    task_rows = -(-rows // (parts * _TILE_ROWS)) * _TILE_ROWS
-    operands = (x.codes, weights.panels, weights.offsets)
-    scaling = (x.steps, x.centres, weights.steps, weights.biases)
-    _multiply(panels * parts, *operands, result, rows, task_rows, panels, groups, *scaling, panel=panel, gelu=gelu)
-    return result
+    panels, groups, width, _ = weights.panels.shape
+    require_whole_vectors(width)
+    panel = Panel(width, groups, weights.panels.dtype == torch.int8, groups - groups % 3 if paired else 0)
+    matrix, offsets = weights.panels.view(torch.int32), torch.empty(panels * width, dtype=torch.int32)
+    sums_of_zeros(panels, row_of_zeros(panel), matrix, offsets, panel=panel)
+
+    def multiply(x: Rounded) -> Tensor:
+        rows, codes, row_terms = x.codes.shape[0], x.codes.view(torch.int32), None
+        if paired:
+            unpaired, codes, row_terms = codes, empty(rows, groups, dtype=torch.int32), torch.empty_like(x.centres)
+            pair_rows(row_tasks(rows), unpaired, codes, row_terms, rows, panel=panel)
+        result = empty(rows, panels * width)
+        # A task is one panel, for all rows unless that would leave threads idle.
+        parts = -(-_TASKS_PER_THREAD * torch.get_num_threads() // panels)
+        task_rows = -(-rows // (parts * _TILE_ROWS)) * _TILE_ROWS
+        operands = (codes, row_terms, matrix, offsets)
+        scaling = (x.steps, x.centres, weights.steps, weights.biases)
+        _multiply(panels * parts, *operands, result, rows, task_rows, panels, *scaling, panel=panel, gelu=gelu)
+        return result
+
+    return multiply
 
 
 @Kernel
 def _multiply(
     code: Code,
-    x: Pointer,
+    codes: Pointer,
+    row_terms: Pointer | None,
     weights: Pointer,
     offsets: Pointer,
     result: Pointer,
     rows: Value,
     task_rows: Value,
     panels: Value,
-    groups: Value,
     *scaling: Pointer,
-    panel: int,
+    panel: Panel,
     gelu: bool,
 ) -> None:
-    outputs, first_column, first_row = panels * panel, code.task % panels * panel, code.task // panels * task_rows
-    x, weights = x.viewed_as(torch.int32), weights.viewed_as(torch.int32) + first_column * groups
-    # The weights come from main memory, so the panel of this thread's next task is fetched during this one.
-    upcoming, pace = weights + code.threads * panel * groups, (panel * _TILE_ROWS - 1 + task_rows) // task_rows
-    columns = range(0, panel, LANES)
+    outputs, panel_size = panels * panel.outputs, panel.outputs * panel.groups
+    first_column, first_row = code.task % panels * panel.outputs, code.task // panels * task_rows
+    weights += first_column * panel.groups
+    upcoming = Variable(code.threads * panel_size)
+    pace = (panel_size * _TILE_ROWS // panel.steps + task_rows) // task_rows
+
+    def prefetch() -> None:
+        """The weights come from main memory, so the panel of this thread's next task is fetched during this one."""
+        weights.prefetch(upcoming.value)
+        upcoming.value += pace
+
     for tile in code.range(first_row, (first_row + task_rows).at_most(rows), _TILE_ROWS):
         tile_rows = [(tile + row).at_most(rows - 1) for row in range(_TILE_ROWS)]  # the last row repeats as padding
-        sums = [[Variable(0 - offsets[first_column + column]) for column in columns] for _ in tile_rows]
-        for group in code.range(0, groups):
-            upcoming.prefetch(((tile - first_row) // _TILE_ROWS * groups + group) * pace)
-            vectors = [weights[group * panel + column] for column in columns]
-            for row, row_sums in zip(tile_rows, sums, strict=True):
-                four_codes = x.item(row * groups + group).spread()
-                for total, vector in zip(row_sums, vectors, strict=True):
-                    total.value = code.intrinsic("llvm.x86.avx512.vpdpbusd.512", WORDS, total.value, four_codes, vector)
+        sums = tile_sums([codes + row * panel.groups for row in tile_rows], weights, panel, prefetch)
         for row, row_sums in zip(tile_rows, sums, strict=True):
-            for column, total in zip(columns, row_sums, strict=True):
-                scaled = _scaled(total.value.to_floats(), row, first_column + column, outputs, gelu, *scaling)
-                result[row * outputs + first_column + column] = scaled
+            for number, total in enumerate(row_sums):
+                column = first_column + number * LANES
+                total -= offsets[column]
+                if row_terms is not None:
+                    total -= row_terms.item(row).spread()
+                result[row * outputs + column] = _scaled(total.to_floats(), row, column, outputs, gelu, *scaling)
 
 
 def finish(sums: Tensor, x: Rounded, weights: RoundedWeights, gelu: bool) -> Tensor:

@@ -8,7 +8,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from qe_ray.engine.int8.rounding import LARGEST, TELLING_CHANNELS, ZERO, Rounded, rotation_size
+from qe_ray.engine.int8.rounding import TELLING_CHANNELS, ZERO, Rounded, code_type, largest_code, rotation_size
 from qe_ray.engine.native.compiler import Kernel
 from qe_ray.engine.native.functions import ROUNDER, row_sum, row_tasks, rows_of_task
 from qe_ray.engine.native.language import LANES, WORDS, Code, Pointer, Value, Variable, require_whole_vectors
@@ -17,15 +17,17 @@ from qe_ray.engine.native.memory import empty
 _RADIX = 16  # vectors that are rotated in registers at a time
 
 
-def round_rows(rows: Tensor, centres: Tensor, factors: Tensor) -> Rounded:
+def round_rows(rows: Tensor, centres: Tensor, factors: Tensor, bits: int) -> Rounded:
     count, width = rows.shape
     require_whole_vectors(width)
     rounded = Rounded(
-        empty(count, width, dtype=torch.uint8),
+        empty(count, width, dtype=code_type(bits)),
         empty(count, dtype=torch.float32),
         empty(count, dtype=torch.int32),
     )
-    _round_rows(row_tasks(count), rows, centres, factors, *rounded, count, scratch=width, width=width)
+    _round_rows(
+        row_tasks(count), rows, centres, factors, *rounded, count, largest_code(bits), scratch=width, width=width
+    )
     return rounded
 
 
@@ -39,6 +41,7 @@ def _round_rows(
     steps: Pointer,
     chosen: Pointer,
     count: Value,
+    limit: Value,
     width: int,
 ) -> None:
     def round_row(row: Value) -> None:
@@ -52,7 +55,7 @@ def _round_rows(
         chosen.set_item(row, is_first.choose(code.constant(1, WORDS), 0))
         centre = centres + code.integer(chosen.item(row)) * width
         largest = _rotate(code, lambda column: (x[column] - centre[column]) * factors[column], rotated, width)
-        step = largest.at_least(1e-30) / float(LARGEST)
+        step = largest.at_least(1e-30) / code.in_each_lane(limit).to_floats()
         steps.set_item(row, step)
         inverse = 1.0 / step
         for column in code.range(0, width, LANES):

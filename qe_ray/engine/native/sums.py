@@ -1,0 +1,121 @@
+"""The exact sums of an integer product, for a few rows and one panel of weights.
+
+One instruction of AVX-512 VNNI takes a group of four bytes, or of two 16-bit numbers, multiplies it by 16 such
+groups of weights, and adds the results to 16 sums.
+
+A *paired* product takes the groups in threes, and applies Winograd's identity (1968) to the first two:
+
+    x₀w₀ + x₁w₁ = (x₀ + w₁)(x₁ + w₀) - x₀x₁ - w₀w₁
+
+Two additions then replace a multiplication, and a processor with adders to spare does them meanwhile. The third
+group keeps the multipliers as busy as the adders. The sums in brackets fit a byte if x and w have 7 bits. Of the last
+two terms, one depends on the row alone (`pair_rows`) and the other on the weights alone (`sums_of_zeros`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import torch
+
+from qe_ray.engine.int8.rounding import ZERO
+from qe_ray.engine.native.compiler import Kernel
+from qe_ray.engine.native.functions import rows_of_task
+from qe_ray.engine.native.language import BYTES, LANES, WORDS, Code, Pointer, Value, Variable, require_whole_vectors
+
+_ZERO_BYTES, _ZERO_HALVES = ZERO * 0x01010101, ZERO * 0x00010001  # a group of codes that stand for 0
+
+
+class Panel(NamedTuple):
+    """The shape of the weights that a task reads."""
+
+    outputs: int
+    groups: int  # of inputs
+    has_bytes: bool  # or else 16-bit numbers
+    paired_groups: int  # the first ones, which are taken in threes
+
+    @property
+    def steps(self) -> int:
+        return self.groups - self.paired_groups * 2 // 3
+
+    def is_signed(self, group: int) -> bool:
+        """Whether these codes are an x₁, whose sum with a weight is the instruction's signed operand."""
+        return group < self.paired_groups and group % 3 == 1
+
+
+def tile_sums(
+    rows: Sequence[Pointer], weights: Pointer, panel: Panel, each_step: Callable[[], None] = lambda: None
+) -> list[list[Value]]:
+    """For each row, a vector for each 16 outputs. The pointers address whole groups, as int32."""
+    code, columns = weights.code, range(0, panel.outputs, LANES)
+    sums = [[Variable(code.constant(0, WORDS)) for _ in columns] for _ in rows]
+
+    def weights_of(group: Value) -> list[Value]:
+        return [(weights + group * panel.outputs)[column] for column in columns]
+
+    def add_group(group: Value) -> None:
+        vectors = weights_of(group)
+        for row, row_sums in zip(rows, sums, strict=True):
+            codes = row.item(group).spread()
+            for total, vector in zip(row_sums, vectors, strict=True):
+                _add_products(total, codes, vector, panel)
+
+    def add_pair(group: Value) -> None:
+        firsts, seconds = weights_of(group), weights_of(group + 1)
+        for row, row_sums in zip(rows, sums, strict=True):
+            x0, x1 = row.item(group).spread(), row.item(group + 1).spread()
+            for total, w0, w1 in zip(row_sums, firsts, seconds, strict=True):
+                _add_products(total, _add_bytes(x0, w1), _add_bytes(x1, w0), panel)
+
+    if panel.paired_groups:
+        for group in code.range(0, panel.paired_groups, 3):
+            each_step()
+            add_pair(group)
+            add_group(group + 2)
+    for group in code.range(panel.paired_groups, panel.groups):
+        each_step()
+        add_group(group)
+    return [[total.value for total in row_sums] for row_sums in sums]
+
+
+@cache
+def row_of_zeros(panel: Panel) -> torch.Tensor:
+    """The codes that stand for 0, as `tile_sums` reads them."""
+    zeros = _ZERO_BYTES if panel.has_bytes else _ZERO_HALVES
+    return torch.tensor([0 if panel.is_signed(group) else zeros for group in range(panel.groups)]).int()
+
+
+@Kernel
+def sums_of_zeros(code: Code, zeros: Pointer, weights: Pointer, offsets: Pointer, panel: Panel) -> None:
+    """What a row of zeros adds up to, and so what each sum is too large by. A task is one panel."""
+    first_output = code.task * panel.outputs
+    (sums,) = tile_sums([zeros], weights + first_output * panel.groups, panel)
+    for number, total in enumerate(sums):
+        offsets[first_output + number * LANES] = total
+
+
+@Kernel
+def pair_rows(code: Code, codes: Pointer, paired: Pointer, row_terms: Pointer, rows: Value, panel: Panel) -> None:
+    """Copies the codes with ZERO taken from each x₁, and adds up each row's x₀x₁."""
+    require_whole_vectors(panel.groups)
+    for row in rows_of_task(code, rows):
+        total, previous = Variable(code.constant(0, WORDS)), code.constant(0, WORDS)
+        for start in range(0, panel.groups, LANES):
+            is_x1 = code.constant([-1 if panel.is_signed(start + lane) else 0 for lane in range(LANES)], WORDS)
+            groups = codes[row * panel.groups + start]
+            paired[row * panel.groups + start] = signed = groups ^ (is_x1 & _ZERO_BYTES)
+            neighbours = previous.shuffled(range(LANES - 1, 2 * LANES - 1), groups)  # each x₀ in the lane of its x₁
+            _add_products(total, neighbours, signed & is_x1, panel)
+            previous = groups
+        row_terms.set_item(row, total.value.across(Value.__add__))
+
+
+def _add_products(total: Variable, unsigned: Value, signed: Value, panel: Panel) -> None:
+    instruction = "vpdpbusd" if panel.has_bytes else "vpdpwssd"
+    total.value = signed.code.intrinsic(f"llvm.x86.avx512.{instruction}.512", WORDS, total.value, unsigned, signed)
+
+
+def _add_bytes(left: Value, right: Value) -> Value:
+    return (left.viewed_as(BYTES) + right.viewed_as(BYTES)).viewed_as(WORDS)
