@@ -103,7 +103,8 @@ class Model(ABC):
     files: Mapping[str, Path] = {}  # `load` must find them here, since a node may have its copies elsewhere
 
     short_name: str = ""  # for its column beside other models', if the last part of its name does not suit
-    engine_name: str = "custom"
+    libraries: tuple[str, ...] = ()  # installed packages that decide its scores; run.json records their versions
+    engine_name: str = "custom"  # only a label, for the signature
     precision: str = "native"
     settings: str = ""  # what else a reader of the signature should know
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -34,6 +35,18 @@ def open_model(model: ModelLike, options: ModelOptions) -> Model:
     """Finds the model's files, and refuses all that can be refused without loading it."""
     opened = (model if isinstance(model, Model) else _open_named(model, options)).snapshot()
     return SplitLongRows(opened) if options.long == "split" and SPLIT not in opened.settings else opened
+
+
+def check_judge_options(models: Sequence[Model], options: ModelOptions) -> None:
+    """Refuses a server or a prompt that none of a job's models would use, and one prompt for two kinds of judge."""
+    kinds = {prefix for prefix in JUDGE_PREFIXES for model in models if model.name.startswith(prefix)}
+    if not kinds and (options.llm_url or options.prompt):
+        raise UserError(
+            f"--llm-url and --prompt are for LLM judges, and {models[0].name} is not one. "
+            "Name one with --model mqm:NAME or --model da:NAME."
+        )
+    if options.prompt and len(kinds) > 1:
+        raise UserError("One --prompt cannot ask both for a score (da:) and for errors (mqm:). Run them one by one.")
 
 
 def _open_named(model: str | os.PathLike[str], options: ModelOptions) -> Model:

@@ -31,6 +31,7 @@ class Sacrebleu(Model):
     """`bleu` or `chrf`: the overlap of a translation with its reference, from 0 to 100."""
 
     engine_name = "sacrebleu"
+    libraries = ("sacrebleu",)
     precision = "fp64"
     bytes_per_second = 1_000_000
     by_source = True  # the rows of one reference then arrive together, and it is counted once

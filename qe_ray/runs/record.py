@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 from collections.abc import Mapping
 from dataclasses import asdict
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import qe_ray
@@ -16,6 +16,7 @@ from qe_ray.scoring.summary import JobSummary
 from qe_ray.stopwatch import Stopwatch
 
 FORMAT = 2
+_LIBRARIES = ("torch", "ray", "numba", "numpy", "pyarrow", "tokenizers")
 
 
 def run_record(
@@ -28,20 +29,26 @@ def run_record(
 ) -> dict[str, Any]:
     first = next(iter(models.values()))
     # Of the model's options, an LLM's URL is left out, since it may hold a secret.
-    settings = settings | {"model": first.name, "engine": first.engine_name, "device": first.device}
+    settings = settings | {"model": first.name, "engine": first.signature.engine, "device": first.device}
     settings |= {"batch_tokens": options.batch_tokens, "long": options.long}
     settings |= {"precision": first.precision, "use_reference": first.signature.reference}
-    packages = ["torch", "ray", "numba", "numpy", "pyarrow", "tokenizers"]
-    if any(model.engine_name == "comet" for model in models.values()):
-        packages.append("unbabel-comet")
+    libraries = [*_LIBRARIES, *(name for model in models.values() for name in model.libraries)]
     return {
         "format": FORMAT,
         "signature": asdict(first.signature),
         "signatures": {metric: asdict(model.signature) for metric, model in models.items()},
         "settings": settings,
         "versions": {"qe-ray": qe_ray.__version__, "python": platform.python_version()}
-        | {name: version(name) for name in packages},
+        | {name: _version_of(name) for name in libraries},
         "inputs": splits.for_record(),
         **summary.for_record(),
         "seconds": stopwatch.seconds,
     }
+
+
+def _version_of(library: str) -> str | None:
+    """None for one that is installed only on the workers, or not under this name. The job is done by now."""
+    try:
+        return version(library)
+    except PackageNotFoundError:
+        return None

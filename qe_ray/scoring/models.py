@@ -12,7 +12,7 @@ from typing import Any
 from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.models.protocol import Model
-from qe_ray.models.registry import ModelLike, open_model
+from qe_ray.models.registry import ModelLike, check_judge_options, open_model
 from qe_ray.options import JobOptions, ModelOptions
 from qe_ray.scoring.columns import columns_of
 from qe_ray.scoring.placement import job_device
@@ -36,7 +36,7 @@ def open_models(given: ModelsLike, options: ModelOptions, job: JobOptions, use_r
         models = [model.with_reference() if model in readers else model for model in models]
     if options.precision and all(model.precision != options.precision for model in models):
         raise UserError(f"{models[0].name} has a precision of its own ({models[0].precision}). Leave out --precision.")
-    _check_llm_options(models, options)
+    check_judge_options(models, options)
     names = [
         name or ("qe_score" if len(entries) == 1 else _name_after(model))
         for (name, _), model in zip(entries, models, strict=True)
@@ -49,17 +49,6 @@ def say_untrained_languages(models: Iterable[Model], codes: Collection[str]) -> 
     for model in models:
         if model.languages and (untrained := untrained_languages(codes, model.languages)):
             say(f"{model.name} was not trained on {', '.join(untrained)}, so its scores there may mean little")
-
-
-def _check_llm_options(models: list[Model], options: ModelOptions) -> None:
-    kinds = {model.name.partition(":")[0] for model in models if model.engine_name == "llm"}
-    if not kinds and (options.llm_url or options.prompt):
-        raise UserError(
-            f"--llm-url and --prompt are for LLM judges, and {models[0].name} is not one. "
-            "Name one with --model mqm:NAME or --model da:NAME."
-        )
-    if options.prompt and len(kinds) > 1:
-        raise UserError("One --prompt cannot ask both for a score (da:) and for errors (mqm:). Run them one by one.")
 
 
 def _split_name(model: ModelLike) -> tuple[str | None, ModelLike]:

@@ -64,6 +64,13 @@ def test_several_models_are_combined_and_the_first_is_submitted(model, splits, t
     assert (tmp_path / "submission" / "contrastive-combined-partition.en-zh.txt").exists()
 
 
+def test_the_record_has_the_versions_of_the_libraries_that_a_model_names(splits, tmp_path):
+    model = Checksum()
+    model.libraries = ("pytest", "not-installed-here")
+    versions = qe_ray.run(**splits, model=model, output=tmp_path).record["versions"]
+    assert (versions["pytest"], versions["not-installed-here"]) == (pytest.__version__, None)
+
+
 def test_repeated_splits_add_up_and_are_read_once(cli, model, rated, tmp_path):
     for code in ("de", "zh"):
         pq.write_table(rated.filter(pc.field("tgt_lang") == code)[:40], tmp_path / f"{code}.parquet")

@@ -45,6 +45,8 @@ class CometModel(PackedModel):
         self._checkpoint, self.engine_name = checkpoint, options.engine
         self.name, self.identity, self.files = checkpoint.name, checkpoint.identity, checkpoint.files
         self.accepts_reference, self.by_source = "ref" in settings.segments, not settings.joint
+        if options.engine == "comet":
+            self.libraries = ("unbabel-comet",)
         if settings.needs_reference:
             self.fields = (*self.fields, "ref_text")
         if settings.family == XCOMET:
