@@ -63,3 +63,8 @@ Signatures = Mapping[str, Signature]  # by the name of their column
 def detail_column(metric: str, detail: str) -> str:
     """`error_spans` beside `qe_score`, but `xcomet_error_spans` beside a column named `xcomet`."""
     return detail if metric == "qe_score" else f"{metric}_{detail}"
+
+
+def columns_of(metric: str, signature: Signature) -> list[str]:
+    """The column of scores, and the other columns that its model wrote beside it."""
+    return [metric, *(detail_column(metric, detail) for detail in signature.details)]

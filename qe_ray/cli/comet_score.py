@@ -9,8 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from qe_ray.errors import UserError
-from qe_ray.scoring.columns import columns_of
-from qe_ray.signature import Signatures
+from qe_ray.signature import Signatures, columns_of
 from qe_ray.tables.folders import named_files
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import output_file, write_json

@@ -14,8 +14,7 @@ from qe_ray.decisions.candidates import candidate_groups
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.models.llm.prompts import quoted
-from qe_ray.scoring.columns import columns_of
-from qe_ray.signature import detail_column
+from qe_ray.signature import columns_of, detail_column
 from qe_ray.tables.columns import LANGUAGES, TEXT, TEXT_COLUMNS, as_text, with_columns
 from qe_ray.tables.labels import numbered
 from qe_ray.tables.loaded import LoadedTable

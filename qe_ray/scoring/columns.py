@@ -10,14 +10,10 @@ import pyarrow.compute as pc
 
 from qe_ray.errors import UserError
 from qe_ray.models.protocol import Model
-from qe_ray.signature import Signature, Signatures, detail_column
+from qe_ray.signature import Signatures, columns_of, detail_column
 from qe_ray.tables.columns import fold
 from qe_ray.tables.flags import batch_flags, flag_lists
 from qe_ray.tables.inputs import Input
-
-
-def columns_of(metric: str, signature: Signature) -> list[str]:
-    return [metric, *(detail_column(metric, detail) for detail in signature.details)]
 
 
 def replaced_columns(earlier: Signatures, models: Mapping[str, Model]) -> set[str]:

@@ -14,8 +14,8 @@ from qe_ray.errors import UserError
 from qe_ray.models.protocol import Model
 from qe_ray.models.registry import ModelLike, check_judge_options, open_model
 from qe_ray.options import JobOptions, ModelOptions
-from qe_ray.scoring.columns import columns_of
 from qe_ray.scoring.placement import job_device
+from qe_ray.signature import columns_of
 from qe_ray.tables.columns import OUR_COLUMNS, fold
 from qe_ray.tables.languages import untrained_languages
 
