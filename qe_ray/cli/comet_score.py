@@ -14,6 +14,7 @@ from qe_ray.tables.folders import named_files
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import output_file, write_json
 from qe_ray.tables.readers.lines import read_lines
+from qe_ray.tables.readers.plain_text import name_of_sources
 from qe_ray.tables.readers.reading import BadLines
 
 _JSON_NAMES = {"src_text": "src", "tgt_text": "mt", "ref_text": "ref", "qe_score": "COMET", "error_spans": "errors"}
@@ -51,12 +52,7 @@ def translate_arguments(arguments: dict[str, Any], plain_text: bool) -> JsonFile
             "Batches here are counted in tokens and sized for the device. Drop --batch_size, or set --batch-tokens."
         )
     if "sources" in arguments:
-        arguments["sources"], *others = arguments["sources"]
-        if others:
-            raise UserError(
-                "-s takes one file. For shards, give quoted globs that match them in the same order, "
-                "such as -s 'part-*.en' -t 'part-*.de'. For separate test sets, run one command for each."
-            )
+        arguments["sources"] = name_of_sources(arguments["sources"])
     if (gpus := arguments.pop("gpus", None)) is not None:
         meant = {"device": "cuda", "actors": gpus} if gpus else {"device": "cpu"}
         if any(arguments.setdefault(name, value) != value for name, value in meant.items()):

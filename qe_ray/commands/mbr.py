@@ -50,12 +50,7 @@ def mbr(
     """
     allowed = allowed_flags(allow)
     reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
-    if table is not None and sources is None and translations is None and num_samples is None:
-        table_input = Input.of(table, reading)
-    elif table is None and sources and translations:
-        table_input = Input.of_plain_text(sources, translations, None, reading, num_samples=num_samples)
-    else:
-        raise UserError("Give either tables, or plain text files with both -s and -t.")
+    table_input = Input.of_table_or_plain_text(table, sources, translations, None, reading, num_samples=num_samples)
     target = table_target(output, table_input.files)
     loaded = LoadedTable.read(table_input, None, _TEXTS, everything=True).directed(lower_is_better)
     groups = candidate_groups(loaded)

@@ -59,17 +59,12 @@ def score(
     """
     reading = ReadOptions(encoding, columns or {}, src_lang, tgt_lang)
     job_options = JobOptions(actors, address, gpu_wait, on_error)
-    skip, kept = on_error == "skip", [keep] if isinstance(keep, str) else keep
+    kept = [keep] if isinstance(keep, str) else keep
     if isinstance(sources, list | tuple):
         raise UserError("`sources` names a file. To score texts in memory, use qe_ray.Scorer().score(...).")
-    if table is not None and not (sources or translations or references or num_samples):
-        table_input = Input.of(table, reading, skip_bad_lines=skip)
-    elif table is None and sources and translations:
-        table_input = Input.of_plain_text(
-            sources, translations, references, reading, num_samples=num_samples, skip_bad_lines=skip
-        )
-    else:
-        raise UserError("Give either tables, or plain text files with both -s and -t.")
+    table_input = Input.of_table_or_plain_text(
+        table, sources, translations, references, reading, num_samples=num_samples, skip_bad_lines=on_error == "skip"
+    )
     model_options = ModelOptions(engine, device, precision, batch_tokens, long, llm_url, llm_concurrency, prompt)
     models = open_models(model, model_options, job_options, use_reference or references is not None)
     for each in models.values():

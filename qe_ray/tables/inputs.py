@@ -104,6 +104,27 @@ class Input:
         text = PlainText(sources, translations, references, num_samples)
         return cls(text.name, [_Part(text.name, text.files, text.read)], options, skip_bad_lines)
 
+    @classmethod
+    def of_table_or_plain_text(
+        cls,
+        table: TableLike,
+        sources: Paths | None,
+        translations: Paths | None,
+        references: Paths | None,
+        options: ReadOptions,
+        *,
+        num_samples: int | None = None,
+        skip_bad_lines: bool = False,
+    ) -> Input:
+        """For a command that takes either. Refuses a mixture of the two."""
+        if table is not None and not (sources or translations or references) and num_samples is None:
+            return cls.of(table, options, skip_bad_lines=skip_bad_lines)
+        if table is None and sources and translations:
+            return cls.of_plain_text(
+                sources, translations, references, options, num_samples=num_samples, skip_bad_lines=skip_bad_lines
+            )
+        raise UserError("Give either tables, or plain text files with both -s and -t.")
+
     def each_file(self) -> Iterator[tuple[str, Input]]:
         """Each file's path below the folder or glob that was given, and an Input of that file alone.
 

@@ -28,15 +28,14 @@ class PlainText:
         if num_samples is not None and (not isinstance(num_samples, int) or num_samples < 1):
             raise UserError(f"--num_samples must be a whole number of at least 1, not {num_samples}.")
         self._num_samples = num_samples
-        self.name, self._sources = _one_name(
-            sources, "-s takes one file. For shards, give quoted globs: -s 'part-*.en' -t 'part-*.de'."
-        )
+        sources = name_of_sources(sources)
+        self.name, self._sources = str(Location.of_input(sources)), named_files(sources)
         self._systems = _systems(as_paths(translations), self._sources)
         self._references = None
         if references is not None:
             refusal = "-r takes one file, since a model reads one reference. Score once for each, with a new -o."
-            name, files = _one_name(references, refusal)
-            self._references = _paired(name, files, self._sources)
+            name = _only_name(references, refusal)
+            self._references = _paired(str(Location.of_input(name)), named_files(name), self._sources)
         self.files = [*self._sources, *chain.from_iterable(self._systems.values()), *(self._references or ())]
 
     def read(self, reading: Reading) -> Iterator[Piece]:
@@ -61,11 +60,19 @@ class PlainText:
                 lines_before += aligned.source_lines
 
 
-def _one_name(names: Paths, refusal: str) -> tuple[str, list[Location]]:
+def name_of_sources(names: Paths) -> PathLike:
+    """The one file or glob that -s was given."""
+    return _only_name(
+        names,
+        "-s takes one file. For shards, give quoted globs, such as -s 'part-*.en' -t 'part-*.de'. "
+        "For separate test sets, run one command for each.",
+    )
+
+
+def _only_name(names: Paths, refusal: str) -> PathLike:
     if len(as_paths(names)) != 1:
         raise UserError(refusal)
-    (name,) = as_paths(names)
-    return str(Location.of_input(name)), named_files(name)
+    return as_paths(names)[0]
 
 
 def _systems(names: list[PathLike], sources: list[Location]) -> dict[str, list[Location]]:
