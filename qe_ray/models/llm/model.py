@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from importlib.util import find_spec
 
 from qe_ray.errors import UserError
+from qe_ray.extras import require_extra
 from qe_ray.models.llm.address import checked_url
 from qe_ray.models.llm.assignments import Assignment
 from qe_ray.models.llm.prompts import Prompt
@@ -23,8 +23,7 @@ class LanguageModel(Model):
 
     def __init__(self, assignment: Assignment, served_name: str, options: ModelOptions) -> None:
         self.assignment, self.served_name, self.url = assignment, served_name, checked_url(options.llm_url)
-        if not find_spec("openai"):
-            raise UserError("An LLM needs the extra `llm`. Run: pip install 'qe-ray[llm]'")
+        require_extra("llm", "An LLM", "openai")
         if options.llm_concurrency > _MOST_IN_FLIGHT:
             raise UserError(f"--llm-concurrency may be {_MOST_IN_FLIGHT:,} at most, not {options.llm_concurrency:,}.")
         self.name, self.concurrency = f"{assignment.kind}:{served_name}", options.llm_concurrency

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from qe_ray.errors import UserError
+from qe_ray.extras import require_extra
 from qe_ray.tables.locations import Location
 from qe_ray.tables.readers import grid
 from qe_ray.tables.readers.grid import Candidate
@@ -22,10 +23,9 @@ _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
 def read_xlsx(file: Location, reading: Reading) -> Iterator[Piece]:
-    try:
-        from python_calamine import CalamineWorkbook
-    except ImportError as error:
-        raise UserError(f"Reading {file} needs the extra `excel`. Run: pip install 'qe-ray[excel]'") from error
+    require_extra("excel", f"Reading {file}", "python_calamine")
+    from python_calamine import CalamineWorkbook
+
     with file.open() as binary, _naming_damage(file):
         _refuse_vast_sheets(file, binary)
         binary.seek(0)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
+from qe_ray.extras import require_extra
 from qe_ray.formatting import counted
 from qe_ray.signature import Signatures
 from qe_ray.tables.columns import direction_column, with_columns
@@ -24,7 +25,7 @@ from qe_ray.tables.writers.delimited import write_csv, write_tsv
 from qe_ray.tables.writers.jsonl import write_jsonl
 from qe_ray.tables.writers.parquet import write_parquet
 from qe_ray.tables.writers.plain_text import write_aligned, write_translations
-from qe_ray.tables.writers.xlsx import require_excel, write_xlsx
+from qe_ray.tables.writers.xlsx import write_xlsx
 
 OutputLike = Paths  # one file, or two for the sources and the translations
 Writer = Callable[[IO[bytes], Location, pa.Schema, Iterable[pa.Table]], None]
@@ -67,7 +68,7 @@ def table_target(output: OutputLike | None, inputs: Iterable[Location]) -> Locat
     if target.compression and target.suffix in _COMPRESSED_INSIDE:
         raise UserError(f"{target}: a {target.suffix} file is compressed already. Drop {target.compression}.")
     if target.suffix == ".xlsx":
-        require_excel(target)
+        require_extra("excel", f"Writing {target}", "xlsxwriter")
     return target
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import math
 import tempfile
 from collections.abc import Iterable
@@ -21,11 +20,6 @@ _MAX_COLUMNS = 16_384
 _MAX_CHARACTERS = 32_767
 _MAX_WHOLE_NUMBER = 10**15
 _TEXT_COLUMN_WIDTH = 60
-
-
-def require_excel(target: Location) -> None:
-    if not importlib.util.find_spec("xlsxwriter"):
-        raise UserError(f"Writing {target} needs the extra `excel`. Run: pip install 'qe-ray[excel]'")
 
 
 def write_xlsx(file: IO[bytes], target: Location, schema: pa.Schema, batches: Iterable[pa.Table]) -> None:
