@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from qe_ray.engine.weights import Weights
+
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -80,6 +82,12 @@ def outer_norm_name(encoder: EncoderSettings) -> str:
 
 def embedding_name(kind: str) -> str:
     return f"embeddings.{kind}_embeddings.weight"
+
+
+def token_type_count(weights: Weights, prefix: str = "") -> int:
+    """Only the first token type is used, so a file may hold any number of them."""
+    stored = weights.tensors.get(prefix + embedding_name("token_type"))
+    return stored.shape[0] if stored else 1
 
 
 def encoder_shapes(encoder: EncoderSettings, token_types: int) -> Shapes:

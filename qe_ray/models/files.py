@@ -33,6 +33,9 @@ class Folder:
 
     path: Path
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
 
@@ -50,6 +53,9 @@ class HubRepository:
     """Files come from the local cache when they are there, so a cached model needs no network."""
 
     id: str
+
+    def __str__(self) -> str:
+        return self.id
 
     def has(self, name: str) -> bool:
         return self._cached(name) is not None
@@ -109,10 +115,14 @@ def repository(name: str) -> Repository:
     if path.is_dir():
         return Folder(path.absolute())
     if not _HUB_ID.fullmatch(name) or name.endswith(".ckpt"):
-        raise UserError(f"There is no model at {name}. Pass a Hub id, a model's folder or a .ckpt file.")
+        raise no_model_at(name)
     if _UNBABEL_NAME.fullmatch(name):
         raise UserError(f"There is no folder {name}, and a Hub id starts with its owner. Try --model Unbabel/{name}.")
     return HubRepository(name)
+
+
+def no_model_at(name: str) -> UserError:
+    return UserError(f"There is no model at {name}. Pass a Hub id, a model's folder or a .ckpt file.")
 
 
 def hub_id(repo: Repository, weights_digest: str) -> str | None:

@@ -53,6 +53,11 @@ class PackedModel(Model):
             speed = _GPU_FULL_SPEED if self.precision == "fp32" else _GPU_HALF_SPEED
         self.bytes_per_second = _BYTES_PER_TOKEN / (flops_per_token / speed + _TOKENISER_SECONDS)
 
+    def refuse_comet_engine(self, options: ModelOptions) -> None:
+        """For every family but COMET's, to call before it downloads any weights."""
+        if options.engine == "comet":
+            raise UserError(f"unbabel-comet cannot run {self.name}, which is no COMET model. Leave out --engine.")
+
     def yardstick(self) -> Yardstick | None:
         return None if self.precision == "fp32" else Yardstick("qe-ray", self._changed(precision="fp32"))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import xxhash
 
-from qe_ray.engine.layout import embedding_name
+from qe_ray.engine.layout import token_type_count
 from qe_ray.engine.weights import Weights, read_weights
 from qe_ray.errors import UserError
 from qe_ray.models.comet.layout import ENCODER_PREFIX, weight_shapes
@@ -21,6 +21,7 @@ from qe_ray.models.files import (
     Repository,
     file_digest,
     hub_id,
+    no_model_at,
     read_config,
     refuse_lfs_pointer,
     repository,
@@ -49,8 +50,7 @@ class Checkpoint:
     def check_fast_engine(self) -> None:
         self.settings.check_fast_engine(self.name)
         weights = self.weights()
-        token_types = weights.tensors.get(ENCODER_PREFIX + embedding_name("token_type"))
-        weights.require(weight_shapes(self.settings, token_types.shape[0] if token_types else 1))
+        weights.require(weight_shapes(self.settings, token_type_count(weights, ENCODER_PREFIX)))
 
 
 def open_checkpoint(place: str | Repository) -> Checkpoint:
@@ -60,7 +60,7 @@ def open_checkpoint(place: str | Repository) -> Checkpoint:
         return open_checkpoint(str(trained)) if trained else _open(place, None)
     file = Path(place).expanduser().absolute()  # not resolved: the Hub's cache links to nameless blobs
     if not file.is_file():
-        raise UserError(f"There is no model at {place}. Pass a Hub id, a model's folder or a .ckpt file.")
+        raise no_model_at(place)
     above = Folder(file.parent.parent)
     return _open(above if above.has(HPARAMS) else Folder(file.parent), file)
 

@@ -38,7 +38,7 @@ class MetricXModel(PackedModel):
     gpu_precision = "bf16"
 
     def __init__(self, repo: Repository, options: ModelOptions) -> None:
-        self.name = str(repo.path) if isinstance(repo, Folder) else repo.id
+        self.name = str(repo)
         self.shape = self._read_shape(read_config(repo.get(_CONFIG)))
         if not (version_path := version_file(repo)):
             raise UserError(
@@ -98,7 +98,6 @@ class MetricXModel(PackedModel):
         return shape
 
     def _check_options(self, options: ModelOptions) -> None:
-        if options.engine == "comet":
-            raise UserError(f"unbabel-comet cannot run {self.name}, which is no COMET model. Leave out --engine.")
+        self.refuse_comet_engine(options)
         if options.precision == "fp16":
             raise UserError(f"The activations of {self.name} overflow in fp16. Use --precision bf16 or fp32.")

@@ -8,10 +8,10 @@ from typing import Any
 
 import xxhash
 
-from qe_ray.engine.layout import EncoderSettings, embedding_name, encoder_shapes
+from qe_ray.engine.layout import EncoderSettings, encoder_shapes, token_type_count
 from qe_ray.engine.weights import Weights, read_weights
 from qe_ray.errors import UserError
-from qe_ray.models.files import Folder, Repository, file_digest, hub_id, read_config
+from qe_ray.models.files import Repository, file_digest, hub_id, read_config
 from qe_ray.models.packed import PackedModel
 from qe_ray.models.protocol import Engine
 from qe_ray.models.tokens import Tokeniser
@@ -37,9 +37,8 @@ class SentenceModel(PackedModel):
     by_source = True
 
     def __init__(self, repo: Repository, options: ModelOptions) -> None:
-        self.name = str(repo.path) if isinstance(repo, Folder) else repo.id
-        if options.engine == "comet":
-            raise UserError(f"unbabel-comet cannot run {self.name}, which is no COMET model.")
+        self.name = str(repo)
+        self.refuse_comet_engine(options)
         self._repo, self.files = repo, {}
         modules = [(module["type"].rpartition(".")[2], module["path"]) for module in self._config("modules.json")]
         while modules and modules[-1][0] == "Normalize":
@@ -111,8 +110,7 @@ class SentenceModel(PackedModel):
 
     def _check_weights(self) -> None:
         weights = self.weights()
-        token_types = weights.tensors.get(embedding_name("token_type"))
-        weights.require(encoder_shapes(self.shape, token_types.shape[0] if token_types else 1))
+        weights.require(encoder_shapes(self.shape, token_type_count(weights)))
 
     def _identity(self, weights_digests: list[str]) -> str:
         settings = {"encoder": asdict(self.shape), "side_limit": self.limit, "layer": self.shape.layers}
