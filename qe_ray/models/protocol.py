@@ -26,6 +26,14 @@ T = TypeVar("T")
 Rows = Mapping[str, Sequence[Any]]  # a list of values for each of a model's fields
 
 LANGUAGE_FIELDS = ("src_lang", "tgt_lang")  # a table may lack these, and the model then gets empty strings
+# A row that any model can score. One that fails even on this is at fault itself, and not the user's rows.
+PLAIN_ROW = {
+    "src_text": "The train leaves at noon.",
+    "tgt_text": "Der Zug fährt am Mittag ab.",
+    "ref_text": "Der Zug fährt mittags ab.",
+    "src_lang": "en",
+    "tgt_lang": "de",
+}
 
 
 @dataclass

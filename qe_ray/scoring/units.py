@@ -12,13 +12,11 @@ import pyarrow as pa
 
 from qe_ray.devices import device_name
 from qe_ray.errors import UserError
-from qe_ray.models.protocol import Model, Prediction, Rows
+from qe_ray.models.protocol import PLAIN_ROW, Model, Prediction, Rows
 from qe_ray.scoring.parts import result_schema
 
 _FAILURES_IN_UNIT = 32  # past this, the fault is not in the rows
 _NOT_FINITE = "its score is not finite (in half precision, try --precision fp32)"
-_PLAIN_ROW = {"src_text": "Good morning.", "tgt_text": "Guten Morgen.", "ref_text": "Guten Morgen!"}
-_PLAIN_ROW |= {"src_lang": "en", "tgt_lang": "de"}
 
 
 class BrokenEngineError(UserError):
@@ -47,8 +45,8 @@ class UnitScorer:
         self.device = device_name(model.device)
         self._no_results = self.schema.empty_table()
         self._good_row: Rows | None = None
-        if _PLAIN_ROW.keys() >= set(model.fields):
-            self._good_row = {name: [_PLAIN_ROW[name]] for name in model.fields}
+        if PLAIN_ROW.keys() >= set(model.fields):
+            self._good_row = {name: [PLAIN_ROW[name]] for name in model.fields}
         self._counted_until = time.perf_counter()
 
     def outcome(self) -> Outcome:

@@ -14,20 +14,13 @@ from qe_ray.models.llm.chat import Chat, RowRefusedError
 from qe_ray.models.llm.model import TEMPERATURES, LanguageModel
 from qe_ray.models.llm.prompts import Row
 from qe_ray.models.llm.server import Reply, Server
-from qe_ray.models.protocol import Prediction, Rows
+from qe_ray.models.protocol import PLAIN_ROW, Prediction, Rows
 
 _ANSWER_TOKENS = 1024  # and one for each character of the row's longer text
 _GROWTH_AFTER_CUT = 4  # a reasoning model needs the room
 _FAILURES_BEFORE_CHECK = 32
 _QUOTED_CHARACTERS = 80
-_PLAIN_ROW = {
-    "src_text": "The train leaves at noon.",
-    "tgt_text": "Der Zug fährt am Mittag ab.",
-    "ref_text": "Der Zug fährt mittags ab.",
-    "src_lang": "en",
-    "tgt_lang": "de",
-    "errors": "[]",
-}
+_PLAIN_ROW = PLAIN_ROW | {"errors": "[]"}  # a post-editor reads that field too
 
 
 class LanguageEngine:

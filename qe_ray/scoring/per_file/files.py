@@ -11,7 +11,7 @@ from qe_ray.models.protocol import fingerprint
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location
 from qe_ray.tables.output_folder import OutputFolder
-from qe_ray.tables.outputs import TrackedFile, names_in, write_in_place
+from qe_ray.tables.outputs import TrackedFile, names_in, refuse_overwriting, write_in_place
 
 SCORES, _FINISHED = "scores", ".qe-ray-finished"
 _BUNDLE_BYTES, _BUNDLE_FILES = 16 << 20, 128
@@ -53,8 +53,8 @@ def corpus_files(corpus: Input, folder: OutputFolder, settings: str, from_common
             raise UserError(
                 f"{files[output.path].input.name} and {file} would both be written to {output}. Rename one."
             )
-        if output.real_path in inputs:
-            raise UserError(f"{output} is an input of this command and would be overwritten. Choose another -o.")
+        if output.real_path in inputs:  # comparing each output with every input would take too long
+            refuse_overwriting(output, corpus.files)
         size, version = _version(file)
         recipe = version and fingerprint(name, version, settings)
         files[output.path] = CorpusFile(single, size, output, folder.location / _FINISHED, recipe)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from qe_ray.errors import UserError
 from qe_ray.formatting import counted
 from qe_ray.options import ReadOptions
-from qe_ray.tables.columns import TEXT
+from qe_ray.tables.columns import TEXT, with_columns
 from qe_ray.tables.readers.pieces import Piece
 from qe_ray.tables.renaming import Renamer, Renaming
 
@@ -77,9 +77,8 @@ class Reading:
         added = self._partition_columns(piece.column_names)
         if not added:
             return piece
-        data = dict(zip(piece.data.column_names, piece.data.columns, strict=True))
-        data |= {name: pa.repeat(pa.scalar(self.partition[name], TEXT), len(piece)) for name in added}
-        return replace(piece, data=pa.table(data), column_names=piece.column_names + added)
+        values = {name: pa.repeat(pa.scalar(self.partition[name], TEXT), len(piece)) for name in added}
+        return replace(piece, data=with_columns(piece.data, values), column_names=piece.column_names + added)
 
     def _partition_columns(self, names: Sequence[str]) -> list[str]:
         return [name for name in self.partition if name not in names]
