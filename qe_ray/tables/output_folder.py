@@ -78,12 +78,12 @@ class OutputFolder:
             if file.exists() and not file.is_folder():
                 write_in_place(file.receipt_for(file))
         write_in_place(self._receipts / _FORMAT_MARK)
-        ledger, still_needed = self._read_ledger(), []
+        ledger, checked, still_needed = self._read_ledger(), set(names), []
         for name in ledger.get(self.command, []):
             earlier = self.file(name)
             if any(map(earlier.same_file, self.inputs)):
                 still_needed.append(name)
-            elif earlier.is_foreign():
+            elif name not in checked and earlier.is_foreign():  # each proof reads the whole file
                 say(f"{earlier} was changed after qe-ray wrote it, so it stays. It is not a result of this command.")
             elif earlier.exists():
                 with writing(earlier):
