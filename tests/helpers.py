@@ -1,6 +1,7 @@
 """Models for tests, and small tools. Ray's workers import this module."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -139,8 +140,8 @@ def running(processes):
     return [process for process in processes if is_running(process)]
 
 
-def qe_ray_process(*arguments, **options):
-    command = [sys.executable, "-m", "qe_ray", *map(str, arguments)]
+def qe_ray_process(*arguments, prefix=(), **options):
+    command = [*prefix, sys.executable, "-m", "qe_ray", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
 
 
@@ -152,3 +153,20 @@ def isolated_or_skip():
     if subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode and not os.environ.get("CI"):
         pytest.skip("cannot make a network namespace here")
     return prefix
+
+
+def qe_ray_on_small_disk(folder, size, *arguments, **options):
+    """Runs a command for which `folder` is a real disk of that size, such as "1m". Its files stay there afterwards."""
+    import pytest
+
+    # The shell's current folder stays the one under the mount.
+    script = """
+        disk=$1; cd "$disk" && mount -t tmpfs -o size="$2" tmpfs "$disk" || exit
+        shift 2; (cd .. && "$@"); code=$?
+        cp -R "$disk/." . && exit $code
+    """
+    prefix = ["unshare", "--mount", "--map-root-user", "sh", "-c", script, "sh", folder, size]
+    can_mount = shutil.which("unshare") and not subprocess.run([*prefix, "true"], check=False).returncode
+    if not can_mount and not os.environ.get("CI"):
+        pytest.skip("cannot mount a small disk here")
+    return qe_ray_process(*arguments, prefix=prefix, **options)

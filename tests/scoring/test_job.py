@@ -1,8 +1,6 @@
 """The job's bookkeeping, which is the same in the driver and on Ray."""
 
-import errno
 import json
-import os
 import re
 import subprocess
 import sys
@@ -20,7 +18,7 @@ from qe_ray import UserError
 from qe_ray.scoring.keys import pair_keys
 from qe_ray.tables.locations import Location
 from qe_ray.tables.output_folder import OutputFolder
-from tests.helpers import BreakingDevice, Checksum, assert_scored_whole, corpus, qe_ray_process
+from tests.helpers import BreakingDevice, Checksum, assert_scored_whole, corpus, qe_ray_on_small_disk, qe_ray_process
 
 
 @pytest.fixture
@@ -133,23 +131,18 @@ def test_the_manuals_own_model_runs_and_is_not_reused_once_edited(tmp_path):
         assert (rows["qe_score"], rows["lost"]) == (scores, [["12"], []])
 
 
-def test_full_disk_is_named_and_finished_work_stays(job, tmp_path, monkeypatch):
-    def full(self, table):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="disk is full"):
-        patch.setattr(
-            "pyarrow.parquet.ParquetWriter.write_table",
-            lambda self, table, **_: (
-                full(self, table) if "flags" in table.schema.names else self.writer.write_table(table)
-            ),
-        )
-        job(corpus(100))
-    assert [path.name for path in (tmp_path / "out").iterdir() if path.name[0] != "." or "unfinished" in path.name] == [
-        "parts"
-    ]
-    found, scored = job(corpus(100))
-    assert_scored_whole(found, corpus(100))
+def test_full_disk_is_named_and_finished_work_stays(job, tmp_path):
+    """The disk has room for one copy of the rows, which the job parks there, but not for the result as well."""
+    noise = np.random.default_rng(0)
+    table = corpus(100).append_column("noise", [[noise.bytes(10_000) for _ in range(100)]])
+    pq.write_table(table, rows := tmp_path / "rows.parquet")
+    (out := tmp_path / "out").mkdir()
+    done = qe_ray_on_small_disk(out, "1500k", "score", rows, "--model", "tests.helpers:Checksum", "-o", out)
+    assert done.returncode == 2
+    assert re.search(r"The disk is full at .*scores\.parquet.*Finished work is kept", done.stderr)
+    assert [path.name for path in out.iterdir() if path.name[0] != "." or "unfinished" in path.name] == ["parts"]
+    found, scored = job(table)
+    assert_scored_whole(found, table)
     assert scored == 0
 
 

@@ -1,13 +1,12 @@
 """The job on the private Ray that it starts, and on a caller's."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -24,6 +23,7 @@ from tests.helpers import (
     assert_scored_whole,
     checksum_scores,
     corpus,
+    qe_ray_on_small_disk,
     running,
     wait_for,
 )
@@ -64,10 +64,13 @@ def test_signal_while_ray_starts_leaves_nothing_behind(tmp_path, ending):
     wait_for(lambda: not running(children), 20)
 
 
-def test_full_temporary_folder_is_named(monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
-    with pytest.raises(UserError, match=r"is full, and Ray cannot start.*TMPDIR"):
-        qe_ray.score(corpus(1), model=Checksum(), actors=1)
+def test_full_temporary_folder_is_named(tmp_path):
+    pq.write_table(corpus(1), rows := tmp_path / "rows.parquet")
+    command = ["score", rows, "--model", "tests.helpers:Checksum", "--actors", 1, "-o", tmp_path / "out"]
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # Ray cannot use one with a long path
+        done = qe_ray_on_small_disk(folder, "1m", *command, env=os.environ | {"TMPDIR": folder})
+    assert done.returncode == 2
+    assert f"{folder} is full, and Ray cannot start" in done.stderr
 
 
 def test_private_ray_ends_with_the_job_and_scores_do_not_depend_on_actors(model, sample):
