@@ -14,9 +14,9 @@ from qe_ray.errors import UserError
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 300
-FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 15
+_PATIENCE_SECONDS = 300
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 15
 # botocore and aiohttp do not derive theirs from Python's, and are not imported unless a store needs them.
 _CONNECTION_ERRORS = {
     "ConnectionError",
@@ -29,10 +29,10 @@ _CONNECTION_ERRORS = {
 }
 
 
-def with_retries(call: Callable[[], T], label: str) -> T:
-    """Repeats the call, with growing pauses, for as long as it fails because the store behind `label` is away."""
+def with_retries(call: Callable[[], T], label: str, seconds: float = _PATIENCE_SECONDS) -> T:
+    """Repeats the call, with growing pauses, for up to `seconds` while the store behind `label` is away."""
     deadline = None
-    pause = FIRST_PAUSE_SECONDS
+    pause = _FIRST_PAUSE_SECONDS
     while True:
         try:
             return call()
@@ -40,15 +40,15 @@ def with_retries(call: Callable[[], T], label: str) -> T:
             if not _may_pass(error):
                 raise
             if deadline is None:
-                deadline = time.monotonic() + PATIENCE_SECONDS
-                say(f"The store of {label} does not answer ({error}). Trying again for {PATIENCE_SECONDS} seconds")
+                deadline = time.monotonic() + seconds
+                say(f"The store of {label} does not answer ({error}). Trying again for {seconds} seconds")
             elif time.monotonic() > deadline:
                 raise UserError(
-                    f"The store of {label} has not answered for {PATIENCE_SECONDS} seconds ({error}). Check its "
+                    f"The store of {label} has not answered for {seconds} seconds ({error}). Check its "
                     "address and your network, then run the command again."
                 ) from error
         time.sleep(pause * random.uniform(0.5, 1))  # so that many workers do not return all at once
-        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def _may_pass(error: BaseException) -> bool:

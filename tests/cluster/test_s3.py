@@ -18,10 +18,10 @@ import pytest
 import qe_ray
 from benchmarks.mock_llm import MockServer, completion, failure
 from qe_ray import UserError
-from qe_ray.tables import remote
 from qe_ray.tables.columns import with_columns
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import write_text
+from qe_ray.tables.remote import with_retries
 from tests.helpers import wait_for
 
 
@@ -148,7 +148,6 @@ def gateway(s3, monkeypatch):
             "config_kwargs": {"retries": {"total_max_attempts": 1}},
         }
         monkeypatch.setitem(fsspec.config.conf, "s3", settings)
-        monkeypatch.setattr(remote, "FIRST_PAUSE_SECONDS", 0.01)
         monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
         yield server
         server.shutdown()
@@ -178,11 +177,12 @@ def test_writing_outwaits_a_store_that_is_away(s3, gateway):
     assert s3.cat("bucket/written.txt") == b"whole"
 
 
-def test_a_store_that_stays_away_is_named(gateway, monkeypatch):
-    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 0.1)
+def test_a_store_that_stays_away_is_named(gateway):
     gateway.fault, gateway.failures = "hang up", 1000
-    with pytest.raises(UserError, match="has not answered for"):
-        qe_ray.evaluate("s3://bucket/a.csv")
+    file = Location.of("s3://bucket/a.csv")
+    with pytest.raises(UserError, match=r"^The store of s3://bucket/a\.csv has not answered"), file.reading():
+        with_retries(lambda: file.fs.info(file.path), file.label, seconds=0.1)
+    assert gateway.requests > 1
 
 
 def test_a_refused_key_is_not_tried_again(gateway):
