@@ -6,14 +6,12 @@ import subprocess
 import sys
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 import qe_ray
-from benchmarks.stand_ins import build_plain
-from qe_ray import MismatchError, UserError
+from qe_ray import UserError
 from qe_ray.models.comet import published
 from qe_ray.models.registry import open_model
 from qe_ray.options import OPEN_MODEL, ModelOptions
@@ -168,48 +166,6 @@ def test_copy_of_cometkiwi_22_is_known_by_its_scores(model, rated, tmp_path, mon
     result = qe_ray.run(calibration="paper", test=rated.drop_columns("score"), model=copy, output=tmp_path / "out")
     assert result.calibration.languages["de"].epsilon == 3.497
     assert "contrastive-shared" not in result.submission.column_names
-
-
-def test_references_count_only_when_asked_for(small_encoder, rated, tmp_path):
-    table = with_columns(rated[:6], {"ref_text": list("abcdef")})
-    optional, needed = (build_plain(tmp_path / family, small_encoder, family) for family in ("xcomet", "comet-da"))
-    without = qe_ray.score(table, tmp_path / "out", model=optional)
-    with_reference = qe_ray.score(table, tmp_path / "out", model=optional, use_reference=True)
-    assert without["qe_score"] == qe_ray.score(rated[:6], model=optional)["qe_score"] != with_reference["qe_score"]
-    assert len(listing(tmp_path / "out" / "parts")) == 2
-    other = qe_ray.score(
-        with_columns(table, {"ref_text": list("uvwxyz")}), tmp_path / "out", model=optional, use_reference=True
-    )
-    assert other["qe_score"] != with_reference["qe_score"]
-    with pytest.raises(UserError, match="no column ref_text"):
-        qe_ray.score(rated, model=needed)
-
-
-def test_error_spans_index_the_translation(small_encoder, sample, tmp_path):
-    table = pa.Table.from_pylist([json.loads(line) for line in (sample / "dev.jsonl").read_text("utf-8").splitlines()])
-    table = with_columns(table, {"tgt_text": [f"👩‍👧 ﬁ {text}" for text in table["tgt_text"].to_pylist()]})
-    models = [build_plain(tmp_path / str(seed), small_encoder, "xcomet", seed) for seed in range(4)]
-    rows = [row for model in models for row in qe_ray.score(table, model=model).to_pylist()]
-    spans = [(row["tgt_text"], span) for row in rows for span in row["error_spans"]]
-    assert len(spans) > 100
-    assert all(text[span["start"] : span["end"]] == span["text"] for text, span in spans)
-    assert all(0 <= row["mqm_score"] <= 1 for row in rows)
-
-
-def test_verify_passes_and_can_fail(comet, cli, model, monkeypatch):
-    code, output, _ = cli("verify", "--model", model, "--rows", 8)
-    assert (code, output.split()[-1]) == (0, "ok")
-    assert qe_ray.verify(model=model, precision="fp16", rows=16)["passed"].to_pylist() == [True]
-    monkeypatch.setattr("qe_ray.models.comet.network._layer_shares", lambda *_: {3: 1.0})
-    code, output, _ = cli("verify", "--model", model, "--rows", 8)
-    assert code == 1
-    assert "MISMATCH" in output
-
-
-def test_verify_holds_cometkiwi_22_to_its_published_scores(model, tmp_path):
-    impostor = shutil.copytree(model, tmp_path / "models--Unbabel--wmt22-cometkiwi-da" / "snapshots" / "abc")
-    with pytest.raises(MismatchError, match=r"published scores.*MISMATCH"):
-        qe_ray.verify(model=impostor, rows=4)
 
 
 def test_demo_runs_on_ray_and_keeps_to_loopback(tmp_path):

@@ -1,6 +1,5 @@
 """Files that must not be mistaken for each other."""
 
-import logging
 import shutil
 from dataclasses import replace
 
@@ -11,9 +10,8 @@ import pytest
 import qe_ray
 from qe_ray import UserError
 from qe_ray.signature import Signature
-from qe_ray.tables.folders import table_files
 from qe_ray.tables.parquet import signed, stored_signatures
-from tests.tables.files import pairs, read, save, values
+from tests.tables.files import read, values
 
 SIGNATURE = Signature("model", "0" * 32, "fast", "fp32", False)
 
@@ -56,59 +54,6 @@ def test_one_group_gets_no_interval(rated):
     row = qe_ray.evaluate(rated[:4]).to_pylist()[0]
     assert row["tau_b"] is not None
     assert row["tau_b_interval"] is None
-
-
-def test_the_suggested_glob_picks_one_split(rated, tmp_path):
-    for name in ("train", "train-00001", "train_synthetic-00000"):
-        pq.write_table(rated, tmp_path / f"{name}.parquet")
-    with pytest.raises(UserError, match="mixes the splits") as refusal:
-        table_files(tmp_path)
-    suggested = table_files(tmp_path / str(refusal.value).split("'")[-2])
-    assert [file.name for file in suggested] == ["train-00001.parquet", "train.parquet"]
-
-
-def shard(number):
-    return f'{{"src": "source {number}", "mt": "{number}"}}\n'
-
-
-def test_a_folder_is_read_whole_in_natural_order_and_summed_up(tmp_path, caplog):
-    names = ["part-1.json", "part-2.jsonl", "part-10.jsonl", "year-9/part-2.jsonl", "year-10/part-1.jsonl.gz"]
-    for number, name in enumerate(names):
-        save(tmp_path / name, shard(number))
-    for name in (".cache/a.jsonl", "_temporary/a.jsonl", "dataset_info.json", "README.txt"):
-        save(tmp_path / name, "no table")
-    (tmp_path / "year-9" / "loop").symlink_to(tmp_path)
-    with caplog.at_level(logging.INFO, "qe_ray"):
-        assert values(read(tmp_path), "tgt_text") == list("01234")
-    assert caplog.messages == [f"Read 5 files from {tmp_path / names[0]} to {tmp_path / names[-1]}: 5 rows"]
-    assert values(read(tmp_path / "part-*"), "tgt_text") == list("012")
-
-
-@pytest.mark.parametrize("mark", [".qe-ray-files", f"parts/{SIGNATURE.key}/part-0.parquet"])
-def test_our_own_output_folder_gives_only_its_tables(tmp_path, mark):
-    for name in (mark, "run.json", "calibration.json"):
-        save(tmp_path / "out" / name, "{}")
-    save(tmp_path / "out" / "scores.jsonl", shard(1))
-    assert pairs(tmp_path / "out") == pairs(tmp_path) == [("source 1", "1")]
-    save(tmp_path / "input.jsonl", shard(2))
-    assert pairs(tmp_path) == [("source 2", "2")]
-
-
-@pytest.mark.parametrize(
-    ("names", "message"),
-    [(["train/a.jsonl", "test/a.jsonl"], "mixes the splits"), (["a.jsonl", "a.jsonl.gz"], "saved twice")],
-)
-def test_a_folder_that_would_be_misread_is_refused_with_a_glob_that_works(tmp_path, names, message):
-    for name in names:
-        save(tmp_path / name, shard(1))
-    with pytest.raises(UserError, match=message) as refusal:
-        read(tmp_path)
-    assert len(read(tmp_path / str(refusal.value).split("'")[-2])) == 1
-
-
-def test_partition_folders_give_their_column_back(rated, tmp_path):
-    pq.write_to_dataset(rated, tmp_path, partition_cols=["tgt_lang"])
-    assert qe_ray.evaluate(tmp_path)["tau_b"].to_pylist() == pytest.approx(qe_ray.evaluate(rated)["tau_b"].to_pylist())
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import qe_ray
-from qe_ray import UserError
+from qe_ray import MismatchError, UserError
 from qe_ray.options import OPEN_MODEL
 
 
@@ -31,3 +31,19 @@ def test_other_families_are_held_to_their_own_fp32():
         qe_ray.verify(model=OPEN_MODEL, device="cpu")
     with pytest.raises(UserError, match="nothing to compare"):
         qe_ray.verify(model="chrf")
+
+
+def test_verify_passes_and_can_fail(comet, cli, model, monkeypatch):
+    code, output, _ = cli("verify", "--model", model, "--rows", 8)
+    assert (code, output.split()[-1]) == (0, "ok")
+    assert qe_ray.verify(model=model, precision="fp16", rows=16)["passed"].to_pylist() == [True]
+    monkeypatch.setattr("qe_ray.models.comet.network._layer_shares", lambda *_: {3: 1.0})
+    code, output, _ = cli("verify", "--model", model, "--rows", 8)
+    assert code == 1
+    assert "MISMATCH" in output
+
+
+def test_verify_holds_cometkiwi_22_to_its_published_scores(model, tmp_path):
+    impostor = shutil.copytree(model, tmp_path / "models--Unbabel--wmt22-cometkiwi-da" / "snapshots" / "abc")
+    with pytest.raises(MismatchError, match=r"published scores.*MISMATCH"):
+        qe_ray.verify(model=impostor, rows=4)
