@@ -46,6 +46,8 @@ class FirstStep:
 
 
 class _Block:
+    """One block of the decoder, for the single token of each sequence."""
+
     def __init__(self, load: _Loader, index: int) -> None:
         itself, cross = t5_layout.self_attention_names("decoder", index), t5_layout.cross_attention_names(index)
         feed_forward = t5_layout.feed_forward_names("decoder", index)
@@ -70,6 +72,8 @@ class _Block:
 
 
 class _Loader:
+    """Builds the decoder's layers from the weights of these names."""
+
     def __init__(self, shape: T5Settings, weights: Shards, kernels: Kernels) -> None:
         self._shape, self._weights, self._device = shape, weights, kernels.device
         # On a CPU the decoder stays in fp32: it is a small share of the work, and its errors reach the score directly.

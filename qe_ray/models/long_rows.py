@@ -36,6 +36,8 @@ class SplitLongRows(Wrapper):
 
 @dataclass(frozen=True)
 class _Piece:
+    """A row, or a part of one."""
+
     values: dict[str, Any]  # of each field
     start: int = 0  # in the translation of the piece that it was cut from
 
@@ -45,6 +47,8 @@ class _Piece:
 
 
 class _SplittingEngine:
+    """Scores rows whole, and then the halves of those that the model cut short."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
