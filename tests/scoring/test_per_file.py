@@ -78,3 +78,10 @@ def test_an_unscorable_row_is_named_or_skipped_and_no_other_file_is_replaced(tmp
         qe_ray.score(tmp_path / "out" / "scores", **job)
     with pytest.raises(UserError, match="takes files"):
         qe_ray.score(corpus(5), **job)
+
+
+def test_an_input_that_lies_where_its_scores_would_go_is_refused(tmp_path):
+    (tmp_path / "scores").mkdir()
+    pq.write_table(corpus(3), tmp_path / "scores" / "a.parquet")
+    with pytest.raises(UserError, match="is an input of this command"):
+        qe_ray.score(tmp_path / "scores", tmp_path, model=Checksum(), per_file=True)
