@@ -113,4 +113,5 @@ def _missing(piece: Piece, name: str, renamer: Renamer) -> UserError:
             f"If those are names, choose one with --column {name}=NAME. If they are the first row of a table "
             f"without a header, give each column's position instead, as in --column {name}=NUMBER, counting from 1.",
         )
-    return columns.missing_column(file, name, names)
+    # The message points to `transcribe` if it sees audio.
+    return columns.missing_column(file, name, [*names, *piece.unread_audio] if name == "src_text" else names)

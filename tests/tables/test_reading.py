@@ -150,6 +150,12 @@ def test_audio_is_never_read(tmp_path):
     assert read(path, Wanted(everything=True)) == ROWS
 
 
+def test_a_file_with_embedded_audio_but_no_sources_is_pointed_to_transcribe(tmp_path):
+    pq.write_table(pa.table({"audio": [{"bytes": b"RIFF"}], "tgt_text": ["Hallo"]}), tmp_path / "a.parquet")
+    with pytest.raises(UserError, match="run `qe-ray transcribe` first"):
+        read(tmp_path / "a.parquet", files.TEXTS)
+
+
 def test_audio_is_read_for_a_command_that_names_it(tmp_path):
     rows = [row | {"sound": {"bytes": b"RIFF", "path": "a.wav"}} for row in ROWS]
     pq.write_table(pa.Table.from_pylist(rows), path := tmp_path / "a.parquet")

@@ -28,7 +28,8 @@ def arrow_pieces(file: str, schema: pa.Schema, tables: Iterable[pa.Table], readi
     """`schema` is that of the whole file. The tables have a piece's size, and at least the selected columns."""
     names, signatures = column_names(file, schema, reading), stored_signatures(schema, file)
     selected = reading.select(file, names)
-    no_rows = Piece(pa.table({}), names, Origin(file, "row", ()), signatures=signatures)
+    unread_audio = [field.name for field in schema if is_audio(field) and field.name not in names]
+    no_rows = Piece(pa.table({}), names, Origin(file, "row", ()), unread_audio=unread_audio, signatures=signatures)
     start = 1
     for table in tables:
         origin = Origin(file, "row", range(start, start + len(table)))

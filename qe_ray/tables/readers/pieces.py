@@ -41,6 +41,7 @@ class Piece:
     origin: Origin
     decimal_comma: bool = False
     may_lack_header: bool = False
+    unread_audio: Sequence[str] = ()  # columns of embedded audio, which `column_names` leaves out
     choices: Mapping[str, list[str]] = field(default_factory=dict)  # such as the references that could be ref_text
     signatures: Signatures = field(default_factory=dict)  # by the file's own column names
 
