@@ -66,7 +66,9 @@ def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
         if "tgt_system" in columns:
             features[Feature("system agreement")] = _system_leads(agreements, loaded)
         # Equal translations of a source are equally good, whichever systems made them. Missing ones may differ.
-        wordings = numbered(sources, translations, np.where(characters > 0, -1, np.arange(len(loaded))))
+        rows = pl.DataFrame({"source": sources, "text": translations}).with_row_index("row")
+        first_alike = rows.select(pl.col("row").min().over("source", "text")).to_series().to_numpy()
+        wordings = np.where(characters > 0, first_alike, np.arange(len(loaded)))
         features = {feature: group_means(values, wordings) for feature, values in features.items()}
     return {feature: values - group_means(values, sources) for feature, values in features.items()}
 

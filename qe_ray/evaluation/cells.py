@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from qe_ray.evaluation.accuracy import chance_accuracy, pairwise_accuracy
 from qe_ray.evaluation.resampling import bootstrap_sums
 from qe_ray.evaluation.spa import SYSTEM_MEASURES, system_measures
 from qe_ray.evaluation.tau import TAU_MEASURES, HumanRanks, ratio, tau_means
 from qe_ray.tables.labels import Labels
+from qe_ray.tables.numbers import average_ranks
 
 CORRELATIONS = ("pearson", "spearman", "kendall")
 MEASURES = (*TAU_MEASURES, *SYSTEM_MEASURES, "acc_eq", "acc_eq_calibrated", "acc_eq_chance", *CORRELATIONS)
@@ -58,10 +58,9 @@ def correlations(as_one_group: HumanRanks, predictions: np.ndarray) -> dict[str,
     """Over all rows, as the WMT quality estimation task reports them. All are NaN if either side is constant."""
     if not (np.ptp(as_one_group.human) and np.ptp(predictions)):
         return dict.fromkeys(CORRELATIONS, np.nan)
-    rows = pl.DataFrame({"human": as_one_group.human, "metric": predictions})
     return {
         "pearson": float(np.corrcoef(as_one_group.human, predictions)[0, 1]),
-        "spearman": float(np.corrcoef(*rows.select(pl.all().rank()))[0, 1]),
+        "spearman": float(np.corrcoef(average_ranks(as_one_group.human), average_ranks(predictions))[0, 1]),
         "kendall": float(as_one_group.taus(predictions).taus[0]),
     }
 

@@ -15,6 +15,8 @@ _STEPS_WORTH_A_THREAD = 100_000
 
 def sort_within_groups(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The order by group and then by value, and the bounds of the groups in that order."""
+    if not groups.any():  # there is only one, and NumPy sorts a single column much faster
+        return np.argsort(values), np.array([0, len(values)])
     rows = pl.DataFrame({"group": groups, "value": values})
     order = rows.select(pl.arg_sort_by("group", "value", maintain_order=True)).to_series().to_numpy().astype(np.int64)
     starts = np.flatnonzero(np.diff(groups[order])) + 1

@@ -10,6 +10,7 @@ from qe_ray.console import say
 from qe_ray.errors import UserError
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric
+from qe_ray.tables.numbers import average_ranks
 
 _CLEAR_CORRELATION = -0.1
 _CLEAR_Z = -3.3  # a metric of pure noise falls below this about once in 2,000 tables
@@ -58,8 +59,9 @@ def runs_against_humans(loaded: LoadedTable, metric: Metric) -> bool:
         group, comparisons = "pair", len(rows) - rows["pair"].n_unique()
     if comparisons < _FEWEST_COMPARISONS:
         return False
+    ranks = rows.with_columns(pl.Series(name, average_ranks(rows[name].to_numpy())) for name in ("human", "metric"))
     judges = pl.col("human", "metric")
-    centred_ranks = rows.with_columns(judges.rank()).select(judges - judges.mean().over(group))
+    centred_ranks = ranks.select(judges - judges.mean().over(group))
     correlation = centred_ranks.select(pl.corr("human", "metric")).item()  # NaN if either side is constant
     return bool(correlation < min(_CLEAR_CORRELATION, math.tanh(_CLEAR_Z / math.sqrt(comparisons - 2))))  # Fisher's z
 

@@ -24,7 +24,8 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, texts: pl.Series) -> Labels:
-        return cls(numbered(texts), texts.unique(maintain_order=True).to_list())
+        codes, names = _encoded(texts.cast(pl.String))
+        return cls(codes, names.to_pylist())
 
     def masks(self) -> Iterable[tuple[str, np.ndarray]]:
         """Each label that occurs, by name, with its rows."""
@@ -37,10 +38,24 @@ class Labels(NamedTuple):
 
 def numbered(*columns: np.ndarray | pl.Series | pa.ChunkedArray) -> np.ndarray:
     """For each row, a number that stands for its values in these columns. Arrow columns are compared as text."""
-    values = [numbered(texts_of(column)) if isinstance(column, pa.ChunkedArray) else column for column in columns]
-    rows = pl.DataFrame({str(index): column for index, column in enumerate(values)})
-    first_row = pl.col("row").min().over(rows.columns)
-    return rows.with_row_index("row").select(first_row.rank("dense") - 1).to_series().to_numpy().astype(np.int64)
+    numbers, _ = _encoded(columns[0])
+    for column in columns[1:]:
+        codes, distinct = _encoded(column)
+        if not numbers.any():  # the rows are all alike so far, as in a table with one language pair
+            numbers = codes
+        else:
+            numbers, _ = _encoded(numbers * len(distinct) + codes)
+    return numbers
+
+
+def _encoded(column: np.ndarray | pl.Series | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """Each row's index among the distinct values, and those values. Arrow is faster at this than Polars."""
+    if isinstance(column, pa.ChunkedArray):
+        values = as_text(column).fill_null("")
+    else:
+        values = pa.chunked_array([column.to_arrow() if isinstance(column, pl.Series) else column])
+    encoded = values.dictionary_encode(null_encoding="encode").combine_chunks()
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
 
 def texts_of(column: pa.ChunkedArray) -> pl.Series:
@@ -65,7 +80,7 @@ def language_pairs(table: pa.Table, where: Where, naming: Naming = names_in_tabl
     columns = [name for name in LANGUAGES if name in table.column_names]
     if not columns:
         return Labels(np.zeros(len(table), np.int64), ["all"])
-    spellings = numbered(*(texts_of(table[name]) for name in columns))
+    spellings = numbered(*(table[name] for name in columns))
     first_rows = pl.Series(spellings).arg_unique().to_numpy()
     sides = []
     for name in columns:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -37,6 +38,12 @@ def to_numbers(column: pa.ChunkedArray, name: str, where: Where, decimal_comma: 
         numbers = column.cast(pa.float64(), safe=False)
     refuse_any(pc.is_inf(numbers), "which is not finite. Correct it.")
     return pc.if_else(pc.is_nan(numbers), None, numbers) if pc.any(pc.is_nan(numbers)).as_py() else numbers
+
+
+def average_ranks(values: np.ndarray) -> np.ndarray:
+    """From 1 for the lowest value. Equal values share the mean of their ranks."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places])
 
 
 class ExactIntegers:
