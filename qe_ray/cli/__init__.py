@@ -32,8 +32,8 @@ _WITHOUT_A_MODEL = ("calibrate", "submit", "evaluate", "intervals", "compare", "
 class _ShortCommand:
     """Spares a command two costs that would each be a fifth of its time.
 
-    Arrow imports pandas wherever it can. And Python's garbage collector would go through the objects of NumPy,
-    Arrow and Polars many times while they load, and again at exit.
+    Arrow imports pandas wherever it can, and numba imports SciPy. And Python's garbage collector would go through
+    the objects of NumPy, Arrow and Polars many times while they load, and again at exit.
     """
 
     def __enter__(self) -> None:
@@ -47,7 +47,7 @@ class _ShortCommand:
         gc.set_threshold(*self._thresholds)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
+        if name in ("pandas", "scipy"):
             raise ModuleNotFoundError(name)
 
 
