@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ from qe_ray.tables.loaded import LoadedTable
 
 TEMPERATURES = 2 ** np.arange(-1, 3.5, 0.5)  # in σ: from half to eightfold
 _FOLDS = 5
+_FOLDS_AT_ONCE = 2  # each fit holds its pairs of rows in memory
 _DRAW = 1e-12  # means this close differ by rounding alone
 _STEPS_FOR_A_ROW = 1500  # of the kernels, over all widths and temperatures
 _NO_ORDERED_GROUP = (
@@ -79,7 +82,7 @@ def fit(loaded: LoadedTable, languages: Iterable[str] | None, grid: Grid, with_c
         human_lower_is_better=loaded.human_lower_is_better,
     )
     features = features_of(loaded, loaded.table.column_names) if with_combination else {}
-    shared_by_fold = pooled.epsilons_by_fold()
+    shared_by_fold = pooled.epsilons_by_fold
     for code, training in trainings.items():
         held_out = training.held_out_buckets(shared_by_fold)
         temperature, held_out["partition"] = training.temperature()
@@ -132,13 +135,14 @@ class _Training:
         self.choice = _Choice(self.ranks.sweep(self.scores, self.epsilons), grid.measure)
         self.best = self.choice.best()
 
+    @cached_property
     def epsilons_by_fold(self) -> np.ndarray:
         """For each fold, the ε that the other folds choose."""
         return np.array(self.epsilons)[self.choice.best_by_fold(self.group_folds)]
 
     def held_out_buckets(self, shared_by_fold: np.ndarray) -> dict[str, GroupTaus]:
         """Each group's τ_b in each bucketed variant, with an ε that was chosen without its fold."""
-        epsilons = self.epsilons_by_fold()[self.row_folds]
+        epsilons = self.epsilons_by_fold[self.row_folds]
         variants = {mode: bucket(self.scores, epsilons, mode) for mode in BUCKETED}
         variants["shared"] = bucket(self.scores, shared_by_fold[self.row_folds])
         return {name: self.ranks.taus(values) for name, values in variants.items()}
@@ -161,9 +165,11 @@ class _Training:
     def held_out_combinations(self, features: Features) -> dict[str, GroupTaus]:
         """Each fold is scored by a combination of the others, or keeps its raw scores if they allow none."""
         scores, temperatures = self.scores.copy(), np.full(len(self.scores), self.sigma)
-        for fold in range(_FOLDS):
-            held_out = self.row_folds == fold
-            if combination := self.combination(features, ~held_out):
+        folds = [self.row_folds == fold for fold in range(_FOLDS)]
+        with ThreadPoolExecutor(_FOLDS_AT_ONCE) as pool:
+            combinations = list(pool.map(lambda held_out: self.combination(features, ~held_out), folds))
+        for held_out, combination in zip(folds, combinations, strict=True):
+            if combination:
                 scores[held_out] = combination.scores(features, self.scores, self.sources)[held_out]
                 temperatures[held_out] = combination.temperature
         return {"combined": self.ranks.taus(scores), "combined-partition": self._partitioned(scores, temperatures)}
