@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -87,7 +88,10 @@ def evaluation_of(
     loaded = measured = loaded.directed(lower_is_better, higher_is_better)
     if fitted:
         loaded, measured = _calibrated(loaded, fitted)
-    evaluation = evaluate_metrics(measured.labelled(), by)
+    with ThreadPoolExecutor(1) as background:
+        if page:  # the report counts the flags, which are slow to find and keep only one core busy
+            background.submit(lambda: loaded.flags)
+        evaluation = evaluate_metrics(measured.labelled(), by)
     evaluation.notes[:0] = table_notes(loaded)
     for note in evaluation.notes:
         say(note)
