@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 
@@ -15,6 +14,7 @@ from qe_ray.tables.columns import Wanted, concatenated
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.loaded import LoadedTable
 from qe_ray.tables.metrics import Metric, MetricLike, metric_column, resolve_metrics, wanted_with
+from qe_ray.tables.readers.pieces import read_ahead
 from qe_ray.tables.spool import Spool
 
 
@@ -70,15 +70,8 @@ class Corpus:
         return self.input.batches(self._wanted) if self._copy is None else iter(self._copy)
 
     def _read_ahead(self, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        """The batches, each decoded on another thread while the caller works on the one before it."""
-        if not all(file.is_local for file in self.input.files):  # Ctrl-C would have to wait for a store that is away
-            yield from batches
-            return
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(next, batches, None)
-            while (batch := coming.result()) is not None:
-                coming = reader.submit(next, batches, None)
-                yield batch
+        """Only for local files, since Ctrl-C would have to wait for a store that is away."""
+        return read_ahead(batches) if all(file.is_local for file in self.input.files) else batches
 
     def _loaded(self, batch: pa.Table, metrics: list[Metric], start: int) -> LoadedTable:
         return LoadedTable(self.input, batch, metrics, np.arange(start, start + len(batch)))

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from qe_ray.tables.locations import Location
 from qe_ray.tables.parquet import allows_threads, opened
 from qe_ray.tables.readers.arrow import arrow_pieces, column_names
-from qe_ray.tables.readers.pieces import AUDIO_ROWS, PIECE_BYTES, PIECE_ROWS, Piece
+from qe_ray.tables.readers.pieces import AUDIO_ROWS, PIECE_BYTES, PIECE_ROWS, Piece, read_ahead
 from qe_ray.tables.readers.reading import Reading
 
 # A file does not say how large its rows are once decoded, so few are decoded at a time.
@@ -23,7 +23,7 @@ def read_parquet(file: Location, reading: Reading) -> Iterator[Piece]:
         selected = reading.select(file, column_names(str(file), schema, reading))
         tables: Iterator[pa.Table]
         if reading.renamer.wanted.whole and allows_threads(file) and not reading.wants_audio:
-            tables = map(pa.table, parquet.iter_batches(PIECE_ROWS, columns=selected))
+            tables = read_ahead(map(pa.table, parquet.iter_batches(PIECE_ROWS, columns=selected)))
         else:
             tables = _tables(parquet, selected, AUDIO_ROWS if reading.wants_audio else _ROWS_AT_A_TIME)
         yield from arrow_pieces(str(file), schema, tables, reading)

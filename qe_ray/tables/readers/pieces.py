@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -62,6 +63,15 @@ def in_runs(rows: Iterable[Row[T]]) -> Iterator[tuple[list[int], list[T]]]:
         contents.append(content)
         total += size
     yield numbers, contents
+
+
+def read_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """The tables, each decoded on another thread while the caller works on the one before it."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, tables, None)
+        while (table := coming.result()) is not None:
+            coming = reader.submit(next, tables, None)
+            yield table
 
 
 def slices(table: pa.Table) -> Iterator[pa.Table]:
