@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import importlib.util
 import multiprocessing
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +20,17 @@ from qe_ray.models.protocol import Model, Rows
 from qe_ray.models.sentence import SentenceModel
 
 Score = Callable[[Rows, int], np.ndarray]
+Run = Callable[[list[dict[str, np.ndarray]]], list[np.ndarray]]  # from batches of ids and masks to their scores
 
 _MODULES = {
     "unbabel-comet": "comet",
     "openvino": "openvino",
+    "openvino-streams": "openvino",
     "onnxruntime": "onnxruntime",
     "sentence-transformers": "sentence_transformers",
 }
 PEERS = tuple(_MODULES)
+EXPORTED = ("openvino", "openvino-streams", "onnxruntime")
 
 
 def can_run(peer: str, model: Model) -> bool:
@@ -44,7 +50,9 @@ def load(peer: str, model: Any, precision: str, exports: Path) -> Score:
     if peer == "sentence-transformers":
         return _sentence_transformers(model, precision)
     path = export(peer, model, exports)
-    return _in_sorted_batches(model, _openvino(path, precision) if peer == "openvino" else _onnxruntime(path))
+    if peer == "onnxruntime":
+        return _in_sorted_batches(model, _onnxruntime(path))
+    return _in_sorted_batches(model, _openvino(path, precision, "LATENCY" if peer == "openvino" else "THROUGHPUT"))
 
 
 def _unbabel_comet(model: CometModel, precision: str) -> Score:
@@ -86,7 +94,8 @@ def _sentence_transformers(model: SentenceModel, precision: str) -> Score:
 
 def export(peer: str, model: CometModel, exports: Path) -> Path:
     """Traces unbabel-comet's whole network, from tokens to scores. An export that is already there is kept."""
-    path = exports / model.identity / peer / ("model.xml" if peer == "openvino" else "model.onnx")
+    library = _MODULES[peer]
+    path = exports / model.identity / library / ("model.xml" if library == "openvino" else "model.onnx")
     if path.exists():
         return path
     import torch
@@ -108,7 +117,7 @@ def export(peer: str, model: CometModel, exports: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     example = (torch.tensor([[0, 5, 6, 2], [0, 5, 2, 1]]), torch.tensor([[1, 1, 1, 1], [1, 1, 1, 0]]))
     with quiet_lightning(), torch.no_grad():
-        if peer == "openvino":
+        if library == "openvino":
             import openvino
 
             openvino.save_model(openvino.convert_model(Scores().eval(), example_input=example), path, False)
@@ -118,34 +127,43 @@ def export(peer: str, model: CometModel, exports: Path) -> Path:
     return path
 
 
-def _openvino(path: Path, precision: str) -> Callable[..., np.ndarray]:
+def _openvino(path: Path, precision: str, hint: str) -> Run:
+    """Its hint THROUGHPUT runs several batches side by side, and LATENCY spreads each over all cores."""
     import openvino
 
-    settings = {"INFERENCE_PRECISION_HINT": precision.replace("fp", "f"), "PERFORMANCE_HINT": "LATENCY"}
+    settings = {"INFERENCE_PRECISION_HINT": precision.replace("fp", "f"), "PERFORMANCE_HINT": hint}
     compiled = openvino.Core().compile_model(path, "CPU", settings)
-    return lambda ids, mask: compiled([ids, mask])[0]
+    pool = ThreadPoolExecutor(compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS"))
+    request_of = cache(lambda _thread: compiled.create_infer_request())
+
+    def score(batch: dict[str, np.ndarray]) -> np.ndarray:
+        return request_of(threading.get_ident()).infer(list(batch.values()))[0]
+
+    return lambda batches: list(pool.map(score, batches[::-1]))[::-1]  # longest first, so that streams end together
 
 
-def _onnxruntime(path: Path) -> Callable[..., np.ndarray]:
+def _onnxruntime(path: Path) -> Run:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return lambda ids, mask: session.run(None, {"ids": ids, "mask": mask})[0]
+    return lambda batches: [session.run(None, batch)[0] for batch in batches]
 
 
-def _in_sorted_batches(model: CometModel, run: Callable[..., np.ndarray]) -> Score:
+def _in_sorted_batches(model: CometModel, run: Run) -> Score:
     """Sorted by their exact number of tokens, so that there is as little padding as can be."""
     tokeniser = CometTokeniser(model.checkpoint)
 
     def score(rows: Rows, batch_size: int) -> np.ndarray:
         sequences = tokeniser.sequences(rows)
         lengths, scores = np.array([len(sequence) for sequence in sequences]), np.empty(len(sequences))
-        for batch in np.split(np.argsort(lengths), range(batch_size, len(lengths), batch_size)):
+        order, batches = np.argsort(lengths), []
+        for batch in np.split(order, range(batch_size, len(lengths), batch_size)):
             mask = np.arange(lengths[batch].max()) < lengths[batch, None]
             ids = np.full(mask.shape, tokeniser.settings.encoder.pad_id)
             ids[mask] = np.concatenate([sequences[index] for index in batch])
-            scores[batch] = run(ids, mask.astype(np.int64))
+            batches.append({"ids": ids, "mask": mask.astype(np.int64)})
+        scores[order] = np.concatenate(run(batches))
         return scores
 
     return score

@@ -228,7 +228,7 @@ def main() -> None:
             if not args.model:
                 args.model = builder.submit(stand_in, Path(scratch), args.family, args.size, args.tokenizer).result()
             model = open_model(args.model, ModelOptions(device=args.device))
-            for peer in ("openvino", "onnxruntime"):
+            for peer in peers.EXPORTED:
                 if peer in args.peers and peers.can_run(peer, model):
                     builder.submit(peers.export, peer, model, args.exports).result()
         contest = Contest(args)
