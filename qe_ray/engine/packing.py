@@ -19,7 +19,7 @@ Tokens = list[int]
 T = TypeVar("T")
 
 GPU_BATCH_TOKENS = 32768
-_TOKENS_PER_CORE = 384
+_STREAM_TOKENS = 512
 
 
 def _usual_batch_tokens(device: torch.device, has_streams: bool) -> int:
@@ -27,8 +27,8 @@ def _usual_batch_tokens(device: torch.device, has_streams: bool) -> int:
     if device.type != "cpu":
         return GPU_BATCH_TOKENS
     if has_streams:
-        return _TOKENS_PER_CORE
-    return _TOKENS_PER_CORE * min(4, max(2, torch.get_num_threads()))
+        return _STREAM_TOKENS
+    return min(1536, 384 * max(2, torch.get_num_threads()))
 
 
 @dataclass(frozen=True)

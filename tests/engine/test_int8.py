@@ -55,6 +55,7 @@ def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width, bi
         (products.paired_product, 7, 128),  # 2 groups are left over after the threes
         (products.paired_product, 7, 192),
         (products.paired_product, 7, 256),
+        (products.paired_product, 10, 128),
         (products.onednn_product, 8, 144),
         (products.float_product, 8, 144),
         (products.float_product, 10, 144),

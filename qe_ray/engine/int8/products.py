@@ -67,7 +67,7 @@ def native_product(weights: RoundedWeights, gelu: bool) -> Layer:
 
 
 def paired_product(weights: RoundedWeights, gelu: bool) -> Layer:
-    """For 7 bits only. It trades a third of the multiplications for additions, which run beside them."""
+    """Trades a third of the multiplications for additions, which run beside them. Not for 8 bits, which overflow."""
     from qe_ray.engine.native import products
 
     return products.layer(weights, gelu, paired=True)
@@ -93,7 +93,7 @@ def fastest_int8_product(panel: int, inputs: int, bits: int, gelu: bool) -> Prod
     capabilities = torch.cpu.get_capabilities()
     candidates = [native_product]
     is_amd = capabilities.get("sse4a")  # Intel's additions would take their turns with the multiplications
-    if bits < 8 and is_amd:
+    if bits != 8 and is_amd:
         candidates.insert(0, paired_product)
     if bits <= 8 and has_onednn():
         candidates.insert(0 if capabilities.get("amx_int8") else len(candidates), onednn_product)

@@ -16,7 +16,7 @@ LANES = 16  # LLVM splits a vector over several registers where they are narrowe
 
 INTEGER, WORD, FLOAT = ir.IntType(64), ir.IntType(32), ir.FloatType()
 FLOATS, WORDS = ir.VectorType(FLOAT, LANES), ir.VectorType(WORD, LANES)
-BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
+BYTES, HALVES = ir.VectorType(ir.IntType(8), 4 * LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
 ELEMENTS = {
     torch.float32: FLOAT,
     torch.float16: ir.HalfType(),
@@ -54,7 +54,6 @@ class Value:
     __sub__, __rsub__ = _operator("sub", "fsub"), _operator("sub", "fsub", swapped=True)
     __truediv__, __rtruediv__ = _operator("", "fdiv"), _operator("", "fdiv", swapped=True)
     __floordiv__, __mod__ = _operator("udiv", ""), _operator("urem", "")
-    __xor__ = _operator("xor", "")
     __lshift__, __rshift__, __and__ = _operator("shl", ""), _operator("lshr", ""), _operator("and_", "")
 
     @property
@@ -70,6 +69,9 @@ class Value:
 
     def __lt__(self, other: Value | float) -> Value:
         return self.emit("fcmp_ordered" if self.is_float else "icmp_signed", "<", self.ir, self.like(other).ir)
+
+    def equals(self, integer: int) -> Value:
+        return self.emit("icmp_signed", "==", self.ir, self.like(integer).ir)
 
     def choose(self, if_true: Value, if_false: Value | float) -> Value:
         return self.emit("select", self.ir, if_true.ir, if_true.like(if_false).ir)

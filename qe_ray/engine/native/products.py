@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import torch
@@ -30,20 +31,22 @@ def layer(weights: RoundedWeights, gelu: bool, paired: bool) -> Layer:
     require_whole_vectors(width)
     panel = Panel(width, groups, weights.panels.dtype == torch.int8, groups - groups % 3 if paired else 0)
     matrix, offsets = weights.panels.view(torch.int32), torch.empty(panels * width, dtype=torch.int32)
-    sums_of_zeros(panels, row_of_zeros(panel), matrix, offsets, panel=panel)
+    zeros = row_of_zeros(panel)
+    sums_of_zeros(panels, zeros, matrix, offsets, panel=panel)
 
     def multiply(x: Rounded) -> Tensor:
         rows, codes, row_terms = x.codes.shape[0], x.codes.view(torch.int32), None
         if paired:
             unpaired, codes, row_terms = codes, empty(rows, groups, dtype=torch.int32), torch.empty_like(x.centres)
-            pair_rows(row_tasks(rows), unpaired, codes, row_terms, rows, panel=panel)
+            pair_rows(row_tasks(rows), unpaired, zeros, codes, row_terms, rows, panel=panel)
         result = empty(rows, panels * width)
         # A task is one panel, for all rows unless that would leave threads idle.
         parts = -(-_TASKS_PER_THREAD * torch.get_num_threads() // panels)
         task_rows = -(-rows // (parts * _TILE_ROWS)) * _TILE_ROWS
         operands = (codes, row_terms, matrix, offsets)
         scaling = (x.steps, x.centres, weights.steps, weights.biases)
-        _multiply(panels * parts, *operands, result, rows, task_rows, panels, *scaling, panel=panel, gelu=gelu)
+        arguments = (*operands, result, rows, task_rows, panels, *scaling)
+        _multiply(panels * parts, *arguments, scratch=_TILE_ROWS * width, panel=panel, gelu=gelu)
         return result
 
     return multiply
@@ -78,10 +81,14 @@ def _multiply(
     for tile in code.range(first_row, (first_row + task_rows).at_most(rows), _TILE_ROWS):
         tile_rows = [(tile + row).at_most(rows - 1) for row in range(_TILE_ROWS)]  # the last row repeats as padding
         sums = tile_sums([codes + row * panel.groups for row in tile_rows], weights, panel, prefetch)
-        for row, row_sums in zip(tile_rows, sums, strict=True):
-            for number, total in enumerate(row_sums):
-                column = first_column + number * LANES
-                total -= offsets[column]
+        # A loop over stored sums is as fast as finishing each in its register, and compiles several times faster.
+        stored = code.scratch.viewed_as(torch.int32)
+        for number, total in enumerate(chain.from_iterable(sums)):
+            stored[number * LANES] = total
+        for row in code.range(tile, (tile + _TILE_ROWS).at_most(rows)):
+            for lane in range(0, panel.outputs, LANES):
+                column = first_column + lane
+                total = stored[(row - tile) * panel.outputs + lane] - offsets[column]
                 if row_terms is not None:
                     total -= row_terms.item(row).spread()
                 result[row * outputs + column] = _scaled(total.to_floats(), row, column, outputs, gelu, *scaling)

@@ -54,7 +54,12 @@ def _round_rows(
         is_first = row_sum(code, min(width, TELLING_CHANNELS), difference_of_squares) < 0.0
         chosen.set_item(row, is_first.choose(code.constant(1, WORDS), 0))
         centre = centres + code.integer(chosen.item(row)) * width
-        largest = _rotate(code, lambda column: (x[column] - centre[column]) * factors[column], rotated, width)
+
+        def scaled(column: Value) -> Value:
+            x.prefetch(width + column)  # the next row, while this one is rotated
+            return (x[column] - centre[column]) * factors[column]
+
+        largest = _rotate(code, scaled, rotated, width)
         step = largest.at_least(1e-30) / code.in_each_lane(limit).to_floats()
         steps.set_item(row, step)
         inverse = 1.0 / step

@@ -8,8 +8,8 @@ A *paired* product takes the groups in threes, and applies Winograd's identity (
     x₀w₀ + x₁w₁ = (x₀ + w₁)(x₁ + w₀) - x₀x₁ - w₀w₁
 
 Two additions then replace a multiplication, and a processor with adders to spare does them meanwhile. The third
-group keeps the multipliers as busy as the adders. The sums in brackets fit a byte if x and w have 7 bits. Of the last
-two terms, one depends on the row alone (`pair_rows`) and the other on the weights alone (`sums_of_zeros`).
+group keeps the multipliers as busy as the adders. The sums in brackets need a bit to spare, so 8 bits cannot be paired.
+Of the last two terms, one depends on the row alone (`pair_rows`) and the other on the weights alone (`sums_of_zeros`).
 """
 
 from __future__ import annotations
@@ -23,9 +23,17 @@ import torch
 from qe_ray.engine.int8.rounding import ZERO
 from qe_ray.engine.native.compiler import Kernel
 from qe_ray.engine.native.functions import rows_of_task
-from qe_ray.engine.native.language import BYTES, LANES, WORDS, Code, Pointer, Value, Variable, require_whole_vectors
-
-_ZERO_BYTES, _ZERO_HALVES = ZERO * 0x01010101, ZERO * 0x00010001  # a group of codes that stand for 0
+from qe_ray.engine.native.language import (
+    BYTES,
+    HALVES,
+    LANES,
+    WORDS,
+    Code,
+    Pointer,
+    Value,
+    Variable,
+    require_whole_vectors,
+)
 
 
 class Panel(NamedTuple):
@@ -40,9 +48,10 @@ class Panel(NamedTuple):
     def steps(self) -> int:
         return self.groups - self.paired_groups * 2 // 3
 
-    def is_signed(self, group: int) -> bool:
-        """Whether these codes are an x₁, whose sum with a weight is the instruction's signed operand."""
-        return group < self.paired_groups and group % 3 == 1
+    @property
+    def zeros(self) -> int:
+        """A group of codes that stand for 0."""
+        return ZERO * (0x01010101 if self.has_bytes else 0x00010001)
 
 
 def tile_sums(
@@ -67,7 +76,7 @@ def tile_sums(
         for row, row_sums in zip(rows, sums, strict=True):
             x0, x1 = row.item(group).spread(), row.item(group + 1).spread()
             for total, w0, w1 in zip(row_sums, firsts, seconds, strict=True):
-                _add_products(total, _add_bytes(x0, w1), _add_bytes(x1, w0), panel)
+                _add_products(total, _add_codes(x0, w1, panel), _add_codes(x1, w0, panel), panel)
 
     if panel.paired_groups:
         for group in code.range(0, panel.paired_groups, 3):
@@ -82,9 +91,10 @@ def tile_sums(
 
 @cache
 def row_of_zeros(panel: Panel) -> torch.Tensor:
-    """The codes that stand for 0, as `tile_sums` reads them."""
-    zeros = _ZERO_BYTES if panel.has_bytes else _ZERO_HALVES
-    return torch.tensor([0 if panel.is_signed(group) else zeros for group in range(panel.groups)]).int()
+    """The codes that stand for 0, as `tile_sums` reads them: each x₁ is signed, and so is stored without ZERO."""
+    row = torch.full([panel.groups], panel.zeros).int()
+    row[1 : panel.paired_groups : 3] = 0
+    return row
 
 
 @Kernel
@@ -97,18 +107,20 @@ def sums_of_zeros(code: Code, zeros: Pointer, weights: Pointer, offsets: Pointer
 
 
 @Kernel
-def pair_rows(code: Code, codes: Pointer, paired: Pointer, row_terms: Pointer, rows: Value, panel: Panel) -> None:
+def pair_rows(
+    code: Code, codes: Pointer, zeros: Pointer, paired: Pointer, row_terms: Pointer, rows: Value, panel: Panel
+) -> None:
     """Copies the codes with ZERO taken from each x₁, and adds up each row's x₀x₁."""
     require_whole_vectors(panel.groups)
     for row in rows_of_task(code, rows):
-        total, previous = Variable(code.constant(0, WORDS)), code.constant(0, WORDS)
-        for start in range(0, panel.groups, LANES):
-            is_x1 = code.constant([-1 if panel.is_signed(start + lane) else 0 for lane in range(LANES)], WORDS)
-            groups = codes[row * panel.groups + start]
-            paired[row * panel.groups + start] = signed = groups ^ (is_x1 & _ZERO_BYTES)
-            neighbours = previous.shuffled(range(LANES - 1, 2 * LANES - 1), groups)  # each x₀ in the lane of its x₁
-            _add_products(total, neighbours, signed & is_x1, panel)
-            previous = groups
+        total, previous = Variable(code.constant(0, WORDS)), Variable(code.constant(0, WORDS))
+        for start in code.range(0, panel.groups, LANES):
+            groups, is_x1 = codes[row * panel.groups + start], zeros[start].equals(0)
+            signed = (_each_code(groups, panel) - _each_code(groups.like(panel.zeros), panel)).viewed_as(WORDS)
+            paired[row * panel.groups + start] = is_x1.choose(signed, groups)
+            neighbours = previous.value.shuffled(range(LANES - 1, 2 * LANES - 1), groups)  # x₀ in the lane of its x₁
+            _add_products(total, neighbours, is_x1.choose(signed, 0), panel)
+            previous.value = groups
         row_terms.set_item(row, total.value.across(Value.__add__))
 
 
@@ -117,5 +129,9 @@ def _add_products(total: Variable, unsigned: Value, signed: Value, panel: Panel)
     total.value = signed.code.intrinsic(f"llvm.x86.avx512.{instruction}.512", WORDS, total.value, unsigned, signed)
 
 
-def _add_bytes(left: Value, right: Value) -> Value:
-    return (left.viewed_as(BYTES) + right.viewed_as(BYTES)).viewed_as(WORDS)
+def _add_codes(left: Value, right: Value, panel: Panel) -> Value:
+    return (_each_code(left, panel) + _each_code(right, panel)).viewed_as(WORDS)
+
+
+def _each_code(groups: Value, panel: Panel) -> Value:
+    return groups.viewed_as(BYTES if panel.has_bytes else HALVES)
