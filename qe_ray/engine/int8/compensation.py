@@ -9,23 +9,23 @@ import torch
 from torch import Tensor
 
 _DAMPING = 0.3  # a short text shows the main correlations only, so this share of each input counts as independent
-_BLOCK = 32
+_BLOCK = 64
 
 
 def round_with_compensation(weight: Tensor, inputs: Tensor, largest: int) -> Tensor:
     """`weight` is (outputs, channels), in units of its steps, and `inputs` is (tokens, channels). Gives int8."""
     moments = inputs.double().T @ inputs.double()
     moments.diagonal().add_(_DAMPING * moments.diagonal().mean() + 1e-30)
-    factor = torch.linalg.cholesky(torch.cholesky_inverse(torch.linalg.cholesky(moments)), upper=True)
-    shares = factor / factor.diagonal()[:, None]  # of channel i's error, channel j takes on shares[i, j]
+    factor = torch.linalg.cholesky(moments.flip(0, 1)).flip(0, 1)  # upper triangular, and moments = factor @ factor.T
+    shares = (factor / factor.diagonal()).T.contiguous()  # channel i takes on shares[i, j] of an earlier one's error
 
-    channels = weight.T.to(torch.float64, memory_format=torch.contiguous_format, copy=True)
-    rounded = torch.empty(channels.shape, dtype=torch.int8)
-    for start in range(0, len(channels), _BLOCK):
-        stop = min(start + _BLOCK, len(channels))
-        for index in range(start, stop):
-            wanted = channels[index] - shares[start:index, index] @ channels[start:index]
-            rounded[index] = nearest = wanted.round().clamp_(-largest, largest)
-            channels[index] = wanted - nearest  # a finished channel holds its error
-        channels[stop:].addmm_(shares[start:stop, stop:].T, channels[start:stop], alpha=-1)
+    exact = weight.T.to(torch.float64, memory_format=torch.contiguous_format)
+    errors, rounded = torch.empty_like(exact), torch.empty(exact.shape, dtype=torch.int8)
+    for start in range(0, len(exact), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        wanted = torch.addmm(exact[block], shares[block, :start], errors[:start])
+        for index, channel in enumerate(wanted, start):
+            channel += shares[index, start:index] @ errors[start:index]
+            rounded[index] = channel.round_().clamp_(-largest, largest)
+            errors[index] = exact[index] - channel
     return rounded.T.contiguous()
