@@ -120,6 +120,7 @@ def _works(product: Product, outputs: int, inputs: int, bits: int, gelu: bool) -
 @cache
 def _warn_of_no_gain() -> None:
     _log.warning(
-        "No exact 8-bit product works here (it takes an x86 processor with VNNI or AMX), so int8 is computed in "
-        "fp32. The scores are right, but --precision fp32 would be faster and more exact."
+        "No exact 8-bit product works here, so int8 is computed in fp32. It takes an x86 processor with VNNI or AMX, "
+        "and layers whose widths are multiples of 16. The scores are right, but "
+        "--precision fp32 would be faster and more exact."
     )
