@@ -31,13 +31,15 @@ class _Bits(NamedTuple):
 def _int8_bits(index: int, layers: int) -> _Bits:
     """Spends int8's time where it keeps the scores: 10 bits take twice as long as 8, and 7 can take a quarter less.
 
-    Later blocks amplify the errors of the first ones. In the upper half, only errors in the values matter much.
+    Later blocks amplify the errors of the first ones. Higher up, errors in attention's values are the last to matter.
     """
     if index < layers // 12:
         return _Bits(qkv=10, attention_out=10, up=10, down=8)
-    if index < layers / 2:
+    if index < layers * 5 / 12:
         return _Bits(qkv=8, attention_out=8, up=8, down=8)
-    return _Bits(qkv=8, attention_out=7, up=7, down=7)
+    if index < layers * 7 / 12:
+        return _Bits(qkv=8, attention_out=7, up=7, down=7)
+    return _Bits(qkv=7, attention_out=7, up=7, down=7)
 
 
 class Block:

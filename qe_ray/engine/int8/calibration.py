@@ -20,7 +20,7 @@ from qe_ray.engine.int8.layer import Int8Linear
 from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
 
-_FORMAT = 4  # rises with any change to how a layer is fitted or stored
+_FORMAT = 5  # rises with any change to how a layer is fitted or stored
 _ALIGNMENT = 64
 _CHECKSUM_BYTES = 16
 
@@ -59,7 +59,8 @@ def _fit(layers: Sequence[Int8Linear], batch: Batch, run: Callable[[], object]) 
     for layer in layers:
         layer.first_tokens = first_tokens
     with torch.inference_mode():
-        run()
+        run()  # without rounding
+        run()  # each layer fits itself to what the rounded layers before it give
     if not all(layer.state for layer in layers):
         raise RuntimeError("An int8 layer was not run on the fixed text, so it could not be calibrated.")
 
