@@ -90,16 +90,16 @@ def measure(model: Path, path: Path, tokens: int, precisions: list[str], batch_s
 
 def main() -> None:
     parser = reporting.parser(__doc__)
-    parser.add_argument("--model", type=Path, help="a MetricX folder; by default a random stand-in of the large size")
-    parser.add_argument("--flan", action="store_true", help="a stand-in with the trained layers of flan-t5-small")
+    parser.add_argument("--model", type=Path, help="a MetricX folder; by default a stand-in of the large size")
+    parser.add_argument("--random", action="store_true", help="give the stand-in random layers, not flan-t5-large's")
     parser.add_argument("--tokens", type=int, default=4000, help="to sample from each table")
     parser.add_argument("--precisions", nargs="*", default=["bf16", "int8"], help="beside fp32")
     parser.add_argument("--batch-sizes", type=int, nargs="*", default=[1, 8, 16], help="none leaves the peer out")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         model, folder = args.model, Path(scratch) / "metricx-24"
-        if args.flan:
-            model = build_from_flan_t5(folder)
+        if not model and not args.random:
+            model = build_from_flan_t5(folder, "large")
         elif not model:  # XLM-R's vocabulary is of mT5's size
             model = build_random(folder, "large", HubRepository("FacebookAI/xlm-roberta-base").get("tokenizer.json"))
         tables = (measure(model, path, args.tokens, args.precisions, args.batch_sizes) for path in args.data)

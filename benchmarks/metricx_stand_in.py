@@ -30,13 +30,16 @@ def build_random(folder: Path, size: str, tokenizer: Path) -> Path:
     return _save(folder, config, state, tokenizer)
 
 
-def build_from_flan_t5(folder: Path) -> Path:
-    """The trained layers of google/flan-t5-small, which has the huge activations that make T5 hard to round."""
+def build_from_flan_t5(folder: Path, size: str = "small") -> Path:
+    """The trained layers of a Flan-T5, which has the huge activations that make T5 hard to round.
+
+    Its large size has the shape of MetricX's.
+    """
     from safetensors.torch import load_file
 
     from qe_ray.models.files import HubRepository
 
-    repo = HubRepository("google/flan-t5-small")
+    repo = HubRepository(f"google/flan-t5-{size}")
     trained = json.loads(repo.get("config.json").read_text())
     state = load_file(repo.get("model.safetensors"))
     for name in (EMBEDDINGS, OUTPUT_LAYER):
