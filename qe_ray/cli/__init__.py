@@ -33,14 +33,13 @@ class _ShortCommand:
     """Spares a command two costs that would each be a fifth of its time.
 
     Arrow imports pandas wherever it can, and numba imports SciPy. And Python's garbage collector would go through
-    the objects of NumPy, Arrow and Polars many times while they load, and again at exit.
+    the objects of NumPy, Arrow and Polars many times while they load.
     """
 
     def __enter__(self) -> None:
         sys.meta_path.insert(0, self)
         self._thresholds = gc.get_threshold()
         gc.set_threshold(500_000)
-        atexit.register(gc.freeze)
 
     def __exit__(self, *_: object) -> None:
         sys.meta_path.remove(self)
@@ -73,6 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     arguments = vars(build_parser().parse_args(words or ["--help"]))
     command, handler = arguments.pop("command"), arguments.pop("handler")
+    atexit.register(gc.freeze)  # or the garbage collector would go through every library's objects at exit
     with console.attached():
         try:
             with _ShortCommand() if _loads_no_model(command, arguments) else nullcontext():
