@@ -85,8 +85,11 @@ class Batcher:
     def pack(self, sequences: Sequence[Tokens]) -> Batch:
         return Batch.pack(sequences, self.device, self.pad_id)
 
-    def map(self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> list[tuple[list[int], T]]:
-        """Runs `compute` on batches, perhaps on several at once. Gives each result with its sequences' indices."""
+    def map(self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> tuple[list[T], np.ndarray]:
+        """Runs `compute` on batches, perhaps on several at once.
+
+        Gives the batches' results, and the place that each sequence has when those are laid end to end.
+        """
 
         def run(indices: list[int]) -> tuple[list[int], T]:
             return indices, compute(self.pack([sequences[index] for index in indices]))
@@ -108,7 +111,14 @@ class Batcher:
                 self.batch_tokens = sum(lengths[index] for index in waiting[0]) // 2
                 waiting = self._fill(chain.from_iterable(waiting), lengths)
         self.tokens_seen += sum(lengths)
-        return results
+        order = [index for indices, _ in results for index in indices]
+        return [result for _, result in results], np.argsort(order)
+
+    def map_each(self, sequences: Sequence[Tokens], compute: Callable[[Batch], Sequence[T]]) -> list[T]:
+        """For a `compute` that gives one result for each sequence of its batch. Gives them in the sequences' order."""
+        batches, places = self.map(sequences, compute)
+        results = list(chain.from_iterable(batches))
+        return [results[place] for place in places]
 
     def _fill(self, indices: Iterable[int], lengths: list[int]) -> deque[list[int]]:
         """Each batch takes the longest sequence that is left, and then the longest ones that still fit."""

@@ -68,15 +68,14 @@ class EmbeddingEngine:
 
     def _embed(self, distinct: list[str]) -> tuple[Tensor, np.ndarray]:
         chunks = [distinct[at : at + _CHUNK_TEXTS] for at in range(0, len(distinct), _CHUNK_TEXTS)]
-        order, vectors = [], []
+        vectors = []
         truncated: list[bool] = []
         for sides in one_ahead(self.tokeniser.sides, chunks):
             sequences = [side.ids for side in sides.values()]
-            for indices, embedded in self.network.encoder.map(sequences, self.network.embed):
-                order.append(np.add(indices, len(truncated)))
-                vectors.append(embedded)
+            batches, places = self.network.encoder.map(sequences, self.network.embed)
+            vectors.append(torch.cat(batches)[places])
             truncated += [side.truncated for side in sides.values()]
-        return torch.cat(vectors)[np.argsort(np.concatenate(order))], np.array(truncated)
+        return torch.cat(vectors), np.array(truncated)
 
     def _compare(self, vectors: Tensor, numbers: np.ndarray) -> np.ndarray:
         """`numbers` indexes the source, the translation and perhaps the reference of each row."""

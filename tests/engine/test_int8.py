@@ -121,14 +121,13 @@ def test_batches_side_by_side_leave_the_callers_threads_as_they_were(threads):
     torch.set_num_threads(threads)
     try:
         batcher = Batcher(torch.device("cpu"), "int8", 12, None)
-        results = batcher.map(sequences, lambda batch: (batch.firsts(batch.ids).tolist(), torch.get_num_threads()))
+        results, places = batcher.map(sequences, lambda batch: (batch.firsts(batch.ids), torch.get_num_threads()))
         with ThreadPoolExecutor(1) as later:
             assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == threads
     finally:
         torch.set_num_threads(before)
-    assert all(indices == firsts for indices, (firsts, _) in results)
-    assert sorted(index for indices, _ in results for index in indices) == list(range(60))
-    used = [count for _, (_, count) in results]
+    assert torch.cat([firsts for firsts, _ in results])[places].tolist() == list(range(60))
+    used = [count for _, count in results]
     assert used.count(1) % threads == 0
     assert 1 <= used.count(threads) <= threads
 

@@ -44,9 +44,7 @@ def test_out_of_memory_halves_the_batch():
         return batch.firsts(batch.ids).tolist()
 
     batcher = Batcher(torch.device("cpu"), "fp32", 500, pad_id=None)
-    results = batcher.map([[number] * (1 + number) for number in range(40)], cramped)
-    assert all(indices == firsts for indices, firsts in results)
-    assert sorted(index for indices, _ in results for index in indices) == list(range(40))
+    assert batcher.map_each([[number] * (1 + number) for number in range(40)], cramped) == list(range(40))
 
 
 def test_many_rows_keep_their_order(model, texts):

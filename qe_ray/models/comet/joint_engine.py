@@ -40,17 +40,15 @@ class JointEngine:
 
     def _predict(self, texts: Rows, rows: list[JointRow]) -> Prediction:
         sequences = [sequence for row in rows for sequence in row.sequences]
-        batches = self.network.encoder.map(sequences, self.network.encode)
-        order = np.concatenate([indices for indices, _ in batches])
-        scores = np.empty(len(sequences))
-        scores[order] = self.network.estimate(torch.cat([encoded.sentences for _, encoded in batches])).cpu().numpy()
-        passes = scores.reshape(len(rows), -1)
+        batches, places = self.network.encoder.map(sequences, self.network.encode)
+        scores = self.network.estimate(torch.cat([encoded.sentences for encoded in batches]))
+        passes = scores.cpu().double().numpy()[places].reshape(len(rows), -1)
         prediction = Prediction(passes.mean(1), np.array([row.truncated for row in rows]), sum(map(len, sequences)))
         if self.network.span_head:
-            probabilities = [encoded.span_probabilities for _, encoded in batches]
+            probabilities = [encoded.span_probabilities for encoded in batches]
             packed = torch.cat([part for part in probabilities if part is not None]).cpu().numpy()
-            pieces = np.split(packed, np.cumsum([len(sequences[index]) for index in order])[:-1])
-            spans = self._spans(texts["tgt_text"], rows, [pieces[at] for at in np.argsort(order)])
+            pieces = np.split(packed, np.cumsum([len(sequences[index]) for index in np.argsort(places)])[:-1])
+            spans = self._spans(texts["tgt_text"], rows, [pieces[place] for place in places])
             prediction.extras["error_spans"] = spans
             if self.network.settings.family == XCOMET:
                 mqm = prediction.extras["mqm_score"] = [mqm_score(row_spans) for row_spans in spans]

@@ -44,10 +44,8 @@ class AlignmentExplainer:
             return torch.stack([kept[layer] for layer in layers]).split(batch.bounds.diff().tolist(), dim=1)
 
         sides = self._tokeniser.sides([*rows["src_text"], *rows["tgt_text"]], offsets=True)
-        texts = list(sides)
-        states: dict[str, Tensor] = {}
-        for indices, results in self._encoder.map([side.ids for side in sides.values()], unit_states):
-            states.update(zip([texts[index] for index in indices], results, strict=True))
+        sequences = [side.ids for side in sides.values()]
+        states = dict(zip(sides, self._encoder.map_each(sequences, unit_states), strict=True))
 
         explanations = []
         for source, translation in zip(rows["src_text"], rows["tgt_text"], strict=True):

@@ -51,13 +51,11 @@ class AttentionExplainer:
     @torch.inference_mode()
     def explain(self, rows: Rows, parts: Sequence[Part]) -> list[Explanation]:
         inputs = self._tokenise(rows)
-        token_weights: dict[int, np.ndarray] = {}
-        for indices, weights in self._encoder.map([row.ids for row in inputs], lambda batch: self._weigh(batch, parts)):
-            token_weights.update(zip(indices, weights, strict=True))
+        token_weights = self._encoder.map_each([row.ids for row in inputs], lambda batch: self._weigh(batch, parts))
         explanations = []
-        for index, (translation, row) in enumerate(zip(rows["tgt_text"], inputs, strict=True)):
+        for translation, row, weights in zip(rows["tgt_text"], inputs, token_weights, strict=True):
             spans, tokens = words_and_tokens(translation, row.offsets)
-            explanations.append(Explanation(spans, tokens @ token_weights[index][: len(row.offsets)], row.truncated))
+            explanations.append(Explanation(spans, tokens @ weights[: len(row.offsets)], row.truncated))
         return explanations
 
     def _weigh(self, batch: Batch, parts: Sequence[Part]) -> list[np.ndarray]:

@@ -56,8 +56,6 @@ class MetricXEngine:
 
     def _predict(self, inputs: list[Side]) -> Prediction:
         sequences = [side.ids for side in inputs]
-        batches = self.network.encoder.map(sequences, self.network.score)
-        scores = np.empty(len(sequences))
-        order = np.concatenate([indices for indices, _ in batches])
-        scores[order] = torch.cat([part for _, part in batches]).cpu().numpy()
+        batches, places = self.network.encoder.map(sequences, self.network.score)
+        scores = torch.cat(batches).cpu().double().numpy()[places]
         return Prediction(scores, [side.truncated for side in inputs], sum(map(len, sequences)))
