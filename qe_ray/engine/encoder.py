@@ -116,7 +116,7 @@ class _Loader:
         return self._weights[self._prefix + name]
 
     def exact(self, name: str) -> Tensor:
-        return self.stored(name).to(self.kernels.device, torch.float32, copy=True)
+        return self.kernels.exact(self.stored(name))
 
     def linear(self, *names: str, bits: int, gelu: bool = False) -> Linear:
         weights = [self.stored(f"{name}.weight") for name in names]

@@ -32,6 +32,10 @@ class Kernels:
         self.product = fastest_product(self.device, self.product_dtype, may_tile=precision != "int8")
         self.int8_layers: list[Int8Linear] = []
 
+    def exact(self, stored: Tensor) -> Tensor:
+        """A weight in fp32 on the device. It is a copy, so that its file need not stay mapped."""
+        return stored.to(self.device, torch.float32, copy=True)
+
     def operand(self, values: Tensor) -> Tensor:
         return values.to(self.dtype).to(self.product_dtype)
 

@@ -84,7 +84,7 @@ class T5Encoder(Batcher):
 
 
 def _rms_norm(shape: T5Settings, stored_weight: Tensor, kernels: Kernels, dtype: torch.dtype) -> Norm:
-    weight = stored_weight.to(kernels.device, torch.float32, copy=True)
+    weight = kernels.exact(stored_weight)
     function = fastest_rms_norm(kernels.device, kernels.product_dtype, dtype, shape.hidden, shape.norm_eps)
     return lambda residual, update: function(residual, update, weight, shape.norm_eps, dtype)
 

@@ -29,9 +29,9 @@ class FirstStep:
         load = _Loader(shape, weights, kernels)
         self.dtype = load.dtype
         self.blocks = [_Block(load, index) for index in range(shape.decoder_layers)]
-        self.start = load.exact(weights[t5_layout.EMBEDDINGS][_START_TOKEN])
+        self.start = kernels.exact(weights[t5_layout.EMBEDDINGS][_START_TOKEN])
         self.norm = load.norm(t5_layout.DECODER_NORM, torch.float32)
-        self.output = load.exact(weights[t5_layout.OUTPUT_LAYER][token])
+        self.output = kernels.exact(weights[t5_layout.OUTPUT_LAYER][token])
 
     def __call__(self, encoded: Tensor, batch: Batch) -> Tensor:
         """(tokens, hidden) -> (sequences,)."""
@@ -75,13 +75,10 @@ class _Loader:
     """Builds the decoder's layers from the weights of these names."""
 
     def __init__(self, shape: T5Settings, weights: Shards, kernels: Kernels) -> None:
-        self._shape, self._weights, self._device = shape, weights, kernels.device
+        self._shape, self._weights, self._kernels, self._device = shape, weights, kernels, kernels.device
         # On a CPU the decoder stays in fp32: it is a small share of the work, and its errors reach the score directly.
         self.dtype = torch.float32 if self._device.type == "cpu" else kernels.dtype
         self._product = fastest_product(self._device, self.dtype, may_tile=False)
-
-    def exact(self, stored: Tensor) -> Tensor:
-        return stored.to(self._device, torch.float32, copy=True)
 
     def linear(self, *names: str) -> Linear:
         parts = [self._weights[name].to(self._device, self.dtype) for name in names]
@@ -91,5 +88,5 @@ class _Loader:
         return self._weights[name].to(self._device, self.dtype).unflatten(0, (self._shape.heads, -1))
 
     def norm(self, name: str, dtype: torch.dtype) -> Linear:
-        weight, eps = self.exact(self._weights[name]), self._shape.norm_eps
+        weight, eps = self._kernels.exact(self._weights[name]), self._shape.norm_eps
         return lambda hidden: functional.rms_norm(hidden, weight.shape, weight, eps).to(dtype)

@@ -25,7 +25,7 @@ class _Loader:
         self.weights, self.kernels = weights, kernels
 
     def fp32(self, name: str) -> Tensor:
-        return self.weights[name].to(self.kernels.device, torch.float32, copy=True)
+        return self.kernels.exact(self.weights[name])
 
     def linear(self, *names: str, gelu: bool = False) -> Linear:
         """One product for all these layers. A convolution becomes a product with its taps side by side."""

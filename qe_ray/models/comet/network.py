@@ -35,8 +35,7 @@ class Network:
 
     def __init__(self, settings: Settings, weights: Weights, kernels: Kernels, batch_tokens: int | None) -> None:
         def affine(name: str) -> tuple[Tensor, ...]:
-            stored = (weights[f"{name}.{part}"] for part in ("weight", "bias"))
-            return tuple(tensor.to(kernels.device, torch.float32, copy=True) for tensor in stored)
+            return tuple(kernels.exact(weights[f"{name}.{part}"]) for part in ("weight", "bias"))
 
         self.settings = settings
         self.shares = _layer_shares(settings, weights)

@@ -33,7 +33,7 @@ class SentenceNetwork:
             if file:
                 weights = model.weights(file)
                 stored = [weights[name] for name in ("linear.weight", "linear.bias") if name in weights.tensors]
-                affine = [tensor.to(kernels.device, torch.float32, copy=True) for tensor in stored]
+                affine = [kernels.exact(tensor) for tensor in stored]
             self.head.append((affine, _FUNCTIONS[function]))
 
     def embed(self, batch: Batch) -> Tensor:
