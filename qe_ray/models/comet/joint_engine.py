@@ -62,10 +62,7 @@ class JointEngine:
         shares, spans = _SPAN_SHARES[len(rows[0].sequences)], []
         remaining = iter(probabilities)
         for text, row in zip(translations, rows, strict=True):
-            ids, _, offsets = row.translation
-            assert offsets is not None
-            pad = self.network.settings.encoder.pad_id
-            seen = [offset for token, offset in zip(ids, offsets, strict=True) if token != pad]
+            seen = self.tokeniser.offsets_read(row.translation)
             mixed = np.sum([share * next(remaining)[: len(seen)] for share in shares], axis=0)
             spans.append(decode_spans(text, seen, mixed, self.network.settings.span_labels))
         return spans

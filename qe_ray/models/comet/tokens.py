@@ -49,6 +49,11 @@ class CometTokeniser(Tokeniser):
             rows.append(JointRow([(start + tail)[:limit] for tail in tails], truncated, translation))
         return rows
 
+    def offsets_read(self, side: Side) -> list[tuple[int, int]]:
+        """Where in its text each token lies that the encoder reads."""
+        pad = self.settings.encoder.pad_id
+        return [offset for token, offset in zip(side.ids, side.offsets or [], strict=True) if token != pad]
+
     def _without_padding(self, ids: list[int]) -> list[int]:
         """COMET strips padding by its id, and with it any literal <pad> in the text."""
         pad = self.settings.encoder.pad_id

@@ -87,10 +87,8 @@ def _attention_times_norm(qkv: Tensor, batch: Batch, bias: Tensor | None) -> Ten
 
 def comet_inputs(tokeniser: CometTokeniser, rows: Rows) -> list[JointInput]:
     """The translation opens the sequence. With a reference, it is the sequence that has all three texts."""
-    sides, pad_id = tokeniser.sides(rows["tgt_text"], offsets=True), tokeniser.settings.encoder.pad_id
-    inputs = []
-    for text, row in zip(rows["tgt_text"], tokeniser.joint_rows(rows), strict=True):
-        ids, _, offsets = sides[text]
-        read = [offset for token, offset in zip(ids, offsets or [], strict=True) if token != pad_id]
-        inputs.append(JointInput(row.sequences[-1], read, row.truncated))
-    return inputs
+    sides = tokeniser.sides(rows["tgt_text"], offsets=True)
+    return [
+        JointInput(row.sequences[-1], tokeniser.offsets_read(sides[text]), row.truncated)
+        for text, row in zip(rows["tgt_text"], tokeniser.joint_rows(rows), strict=True)
+    ]
