@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import io
 import re
-from importlib.util import find_spec
 
 import numpy as np
 
-from qe_ray.errors import UserError
+from qe_ray.extras import require_extra
 
 _BLOCK_FRAMES = 1 << 20
 _SMALLEST_SHARE = 0.95  # of the length in its header that a whole file holds; an MP3's is not exact
@@ -24,8 +23,7 @@ class DamagedAudioError(ValueError):
 
 
 def require_speech(*libraries: str) -> None:
-    if missing := [name for name in libraries if find_spec(name) is None]:
-        raise UserError(f"Working with audio needs {' and '.join(missing)}. Run: pip install 'qe-ray[speech]'")
+    require_extra("speech", "Working with audio", *libraries)
 
 
 def read_audio(content: bytes, rate: int = 16_000) -> np.ndarray:
