@@ -54,8 +54,8 @@ def verify(
     published = None if use_reference else checked.published_scores()
     if not yardstick and not (published and published.required):
         raise UserError(
-            f"verify compares {checked.name} in a lower precision with itself in fp32. "
-            "Name that precision, as in --precision int8."
+            f"verify has nothing to compare {checked.name} with in fp32. "
+            "To see how far a lower precision moves its scores, add --precision bf16 or --precision int8."
         )
     texts = _sample(table, ReadOptions(encoding, columns or {}, src_lang, tgt_lang), checked.fields, rows)
 
@@ -68,7 +68,7 @@ def verify(
         if published.required or distance <= limit:
             checks.append((f"largest difference from {published.model_name}'s published scores", distance, limit))
         else:
-            say(f"This model is not named {published.model_name} and does not give its published scores")
+            say(f"This model is no copy of {published.model_name}, so that model's published scores are not checked")
     del engine  # one model in memory at a time
     release_memory()
     if yardstick:
@@ -104,6 +104,7 @@ def _comparison(scores: np.ndarray, exact: np.ndarray, precision: str, yardstick
 
 
 def checks_table(checks: pa.Table) -> str:
+    """What `verify` returns, as text for a terminal."""
     rows = [
         [c["check"], f"{c['found']:.2g}", f"{c['limit']:.2g}", "ok" if c["passed"] else "MISMATCH"]
         for c in checks.to_pylist()
