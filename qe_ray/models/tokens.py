@@ -37,15 +37,15 @@ class Tokeniser:
         """Each distinct text, tokenised once."""
         distinct = list(dict.fromkeys(texts))
         encode = self._tokenizer.encode_batch if offsets else self._tokenizer.encode_batch_fast
-        limit = self.limit
-
-        def cut(values: list[T]) -> list[T]:
-            return values if len(values) <= limit else values[: limit - 1] + values[-1:]
-
-        return {
-            text: Side(cut(encoding.ids), len(encoding) > limit, cut(encoding.offsets) if offsets else None)
-            for text, encoding in zip(distinct, encode(distinct), strict=True)
-        }
+        sides = {}
+        for text, encoding in zip(distinct, encode(distinct), strict=True):
+            ids, places = encoding.ids, encoding.offsets if offsets else None
+            if truncated := len(ids) > self.limit:
+                del ids[self.limit - 1 : -1]
+                if places:
+                    del places[self.limit - 1 : -1]
+            sides[text] = Side(ids, truncated, places)
+        return sides
 
     def sequences(self, rows: Rows) -> list[list[int]]:
         """What the encoder is given for these rows. Here, each distinct text by itself."""

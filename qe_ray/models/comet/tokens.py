@@ -40,12 +40,15 @@ class CometTokeniser(Tokeniser):
         others = self.sides(text for column in contexts for text in column)
         limit, rows = self.settings.joint_limit, []
         for text, *context in zip(texts["tgt_text"], *contexts, strict=True):
-            translation, sides = translations[text], [others[other] for other in context]
-            start = self._without_padding(translation.ids)
-            tails = [start[-1:] + self._without_padding(side.ids)[1:] for side in sides]
+            translation, tails = translations[text], []
+            start, truncated = self._without_padding(translation.ids), translation.truncated
+            for other in context:
+                side = others[other]
+                tails.append(start[-1:] + self._without_padding(side.ids)[1:])
+                truncated |= side.truncated
             if len(tails) == 2:
                 tails.append(tails[0] + tails[1])
-            truncated = len(start) + len(tails[-1]) > limit or any(s.truncated for s in (translation, *sides))
+            truncated |= len(start) + len(tails[-1]) > limit
             rows.append(JointRow([(start + tail)[:limit] for tail in tails], truncated, translation))
         return rows
 
