@@ -45,13 +45,17 @@ class Kernels:
         return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
 
     def linear(
-        self, weights: Sequence[Tensor], biases: Sequence[Tensor] | None = None, gelu: bool = False, bits: int = 8
+        self,
+        weights: Sequence[Tensor],
+        biases: Sequence[Tensor] | None = None,
+        gelu: bool = False,
+        bits: int | None = 8,
     ) -> Linear:
         """One product for the stacked layers, then GELU if asked. It takes rows that went through `pad`.
 
-        Only int8 heeds `bits`, the size of the integers that this layer rounds to.
+        Only int8 heeds `bits`, the size of the integers that this layer rounds to. None keeps it in fp32.
         """
-        if self.precision == "int8":
+        if self.precision == "int8" and bits:
             self.int8_layers.append(Int8Linear(weights, biases, gelu, bits))
             return self.int8_layers[-1]
         layer = self.product(self._stack(weights), self._stack(biases) if biases else None, gelu)

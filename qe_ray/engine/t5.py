@@ -36,7 +36,8 @@ class T5Block:
         self.middle_norm = _rms_norm(shape, weights[feed_forward.norm], kernels, kernels.product_dtype)
         self.gate_and_up = kernels.linear([weights[feed_forward.gate], weights[feed_forward.up]])
         self.gate = fastest_gate(kernels.device, kernels.product_dtype, shape.intermediate)
-        self.down = kernels.linear([weights[feed_forward.down]])
+        # A trained T5 of the large size loses its scores if the gated activations are rounded, even to 10 bits.
+        self.down = kernels.linear([weights[feed_forward.down]], bits=None)
         if index + 1 < shape.layers:
             next_norm = weights[t5_layout.self_attention_names("encoder", index + 1).norm]
             self.last_norm = _rms_norm(shape, next_norm, kernels, kernels.product_dtype)

@@ -121,6 +121,14 @@ def test_rounded_scores_stay_close(metricx, rows, precision):
     assert 0 < np.sqrt(np.mean((rounded - exact) ** 2)) < 0.1 * exact.std()
 
 
+def test_int8_does_not_round_the_gated_activations(metricx):
+    """Only a trained model of the large size shows the harm in its scores, and that is too large for a test."""
+    block = Scorer(metricx, device="cpu", precision="int8").engine.network.encoder.blocks[0]
+    gated = torch.randn(2, 48, generator=torch.Generator().manual_seed(0))
+    weight = torch.load(metricx / "pytorch_model.bin")["encoder.block.0.layer.1.DenseReluDense.wo.weight"]
+    torch.testing.assert_close(block.down(gated), gated @ weight.T)
+
+
 def test_scores_are_clamped(metricx, rows, tmp_path):
     state = torch.load(metricx / "pytorch_model.bin")
     for factor, end in ((100, 25), (-1, 0)):
