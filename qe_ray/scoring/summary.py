@@ -55,13 +55,13 @@ class JobSummary:
     def say_flags(self) -> None:
         if not self.flags:
             return
-        say(f"Flagged rows: {_listed(self._flag_totals())}")
+        say(f"Flagged rows: {listed_flags(self._flag_totals())}")
         by_system: dict[str, dict[str, int]] = defaultdict(dict)
         for (system, flag), rows in self.flags.most_common():
             if system:
                 by_system[system][flag] = rows
         for system, flags in list(by_system.items())[:_NAMED_SYSTEMS]:
-            say(f"  {system}: {_listed(flags)}")
+            say(f"  {system}: {listed_flags(flags)}")
         if len(by_system) > _NAMED_SYSTEMS:
             say(f"  and rows of {counted(len(by_system) - _NAMED_SYSTEMS, 'more system')}")
 
@@ -72,7 +72,8 @@ class JobSummary:
         return totals
 
 
-def _listed(flags: Mapping[str, int]) -> str:
+def listed_flags(flags: Mapping[str, int]) -> str:
+    """Each flag with its number of rows, as in `2 copy, 1 empty`."""
     return ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flags.items()))
 
 

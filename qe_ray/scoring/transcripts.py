@@ -15,7 +15,7 @@ from qe_ray.models.whisper import WhisperModel
 from qe_ray.scoring.job import Job
 from qe_ray.scoring.plan import model_input
 from qe_ray.scoring.results import Results
-from qe_ray.scoring.summary import Wording
+from qe_ray.scoring.summary import Wording, listed_flags
 from qe_ray.scoring.task import Task
 from qe_ray.tables.clips import AUDIO, AUDIO_PATH
 from qe_ray.tables.columns import TEXT, Wanted, with_columns, with_results
@@ -69,7 +69,7 @@ class TranscriptionJob(Job):
         task.written_schema = signed(header.schema, task.input.signatures)
         write_table(task.output, task.written_schema, batches())
         if flagged:
-            say("Flagged rows: " + ", ".join(f"{rows:,} {flag}" for flag, rows in sorted(flagged.items())))
+            say(f"Flagged rows: {listed_flags(flagged)}")
         if scored := ", ".join(task.input.signatures):
             say(f"The scores in {scored} were made with the earlier src_text, so score the table again")
 
