@@ -15,7 +15,7 @@ from qe_ray.engine.trial import agrees, random_values, tolerance_of
 AddAndNorm = Callable[[Tensor, Tensor, Tensor, Tensor, float, bool, torch.dtype], tuple[Tensor, Tensor]]
 
 # Each has an `add_and_norm` like the one below, in one kernel. They load only on their device.
-_FUSED = {"cpu": "qe_ray.engine.native.norm", "cuda": "qe_ray.engine.triton_norm"}
+_FUSED = {"cpu": "qe_ray.engine.native.norm", "cuda": "qe_ray.engine.gpu.norm"}
 
 
 def add_and_norm(

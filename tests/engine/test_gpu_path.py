@@ -20,7 +20,8 @@ needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason
 
 INTERPRETED = """
 import itertools, torch
-from qe_ray.engine import norms, triton_norm
+from qe_ray.engine import norms
+from qe_ray.engine.gpu import norm as triton_norm
 from qe_ray.engine.trial import random_values
 
 for dtype, width, pre_norm in itertools.product((torch.float32, torch.float16), (384, 1024), (False, True)):
@@ -41,7 +42,7 @@ def test_triton_norm_compiles(capability, half, pre_norm):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from qe_ray.engine.triton_norm import kernel
+    from qe_ray.engine.gpu.norm import kernel
 
     constants = {"width": 2560, "block": 4096, "pre_norm": pre_norm}
     types = ["*fp32", f"*{half}", "*fp32", "*fp32", "*fp32", f"*{half}", "fp32"] + ["constexpr"] * len(constants)

@@ -1,4 +1,4 @@
-"""A residual sum, a layer norm and a cast in one GPU kernel. Triton comes with torch's CUDA builds for Linux."""
+"""A residual sum, a layer norm and a cast in one kernel."""
 
 import torch
 import triton
@@ -20,7 +20,7 @@ def add_and_norm(
 
 
 @triton.jit
-def kernel(  # type: ignore[no-untyped-def]  # Triton gives annotations a meaning of its own
+def kernel(  # type: ignore[no-untyped-def]
     residual,
     update,
     weight,

@@ -1,0 +1,4 @@
+"""Kernels for a GPU, written in Triton, which comes with torch's CUDA builds for Linux.
+
+Their parameters have no type annotations, because Triton gives those a meaning of its own.
+"""
