@@ -35,6 +35,20 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def gpu():
+    from qe_ray.devices import gpu_count
+
+    if not gpu_count():
+        pytest.skip("needs a GPU")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
+
+
+@pytest.fixture(scope="session")
 def comet():
     """The oracle. CI must have it; elsewhere Python may be too new for it."""
     from qe_ray.models.comet.model import has_comet

@@ -7,7 +7,7 @@ The scaled logit of a query and a key gets bias[head, reach + key - query].
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from qe_ray.engine.packing import Batch
-from qe_ray.engine.trial import agrees, random_values, tolerance_of
+from qe_ray.engine.trial import agrees, kernel_module, random_values, tolerance_of
 
 Attention = Callable[..., Tensor]  # (qkv, batch), and perhaps a bias
 
@@ -51,21 +51,24 @@ def attend_flash(qkv: Tensor, batch: Batch) -> Tensor:
 
 
 def attend_natively(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> Tensor:
-    from qe_ray.engine.native.attention import attend
-
+    """With the engine's own kernel for the device."""
     if bias is not None and (len(bias) != qkv.shape[2] or bias.shape[1] // 2 < batch.longest + BIAS_MARGIN):
         raise ValueError(f"A bias of shape {tuple(bias.shape)} does not cover sequences of {batch.longest} tokens.")
-    return attend(qkv, batch, bias)
+    return kernel_module(qkv.device, "attention").attend(qkv, batch, bias)
 
 
 @cache
 def fastest_attention(device: torch.device, dtype: torch.dtype, head_size: int, with_bias: bool) -> Attention:
-    fast: Attention = attend_natively if device.type == "cpu" else attend_flash
+    candidates: list[Attention] = [attend_natively]
+    if device.type == "cuda":
+        candidates.append(attend_flash)  # where Triton is missing, or has no C compiler
     batch = Batch.pack([[0] * length for length in (70, 9, 9, 2)], device, pad_id=None)
     qkv = random_values(len(batch.ids), 3, 4, head_size, device=device, dtype=dtype)
     arguments: list[Any] = [qkv, batch]
     if with_bias:
         arguments.append(random_values(4, 2 * (batch.longest + BIAS_MARGIN) + 1, device=device))
-    if agrees(fast.__name__, lambda: fast(*arguments), attend_by_length(*arguments), tolerance_of(dtype)):
-        return fast
+    expected = attend_by_length(*arguments)
+    for fast in candidates:
+        if agrees(fast.__name__, partial(fast, *arguments), expected, tolerance_of(dtype)):
+            return fast
     return attend_by_length

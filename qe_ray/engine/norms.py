@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qe_ray.engine.trial import agrees, random_values, tolerance_of
+from qe_ray.engine.trial import agrees, kernel_module, random_values, tolerance_of
 
 AddAndNorm = Callable[[Tensor, Tensor, Tensor, Tensor, float, bool, torch.dtype], tuple[Tensor, Tensor]]
-
-# Each has an `add_and_norm` like the one below, in one kernel. They load only on their device.
-_FUSED = {"cpu": "qe_ray.engine.native.norm", "cuda": "qe_ray.engine.gpu.norm"}
 
 
 def add_and_norm(
@@ -39,7 +35,7 @@ def fastest_norm(device: torch.device, dtype: torch.dtype, width: int, eps: floa
         return torch.cat(function(residual, update.to(dtype), weight, bias, eps, pre_norm, dtype))
 
     def fused() -> AddAndNorm:
-        return import_module(_FUSED[device.type]).add_and_norm
+        return kernel_module(device, "norm").add_and_norm
 
     if agrees("The fused norm", lambda: outputs(fused()), outputs(add_and_norm), tolerance_of(dtype)):
         return fused()

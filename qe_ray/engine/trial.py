@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 
 import torch
 from torch import Tensor
 
 _log = logging.getLogger(__name__)
+
+
+def kernel_module(device: torch.device, name: str) -> ModuleType:
+    """The engine's own kernels for this device. Each package needs a compiler, so it is imported on demand."""
+    return import_module(f"qe_ray.engine.{'native' if device.type == 'cpu' else 'gpu'}.{name}")
 
 
 def agrees(name: str, attempt: Callable[[], Tensor], expected: Tensor, tolerance: float) -> bool:

@@ -15,22 +15,22 @@ from qe_ray.engine import attention, norms
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import agrees, random_values
 
-CPU = torch.device("cpu")
-LENGTHS = [130, 48, 33, 17, 16, 15, 9, 9, 8, 2, 1]  # on both sides of the kernels' tiles
+LENGTHS = [130, 65, 64, 48, 33, 17, 16, 15, 9, 9, 8, 2, 1]  # on both sides of the kernels' tiles
 
 
-def assert_close(result, expected, dtype):
-    torch.testing.assert_close(result.double(), expected, rtol=torch.finfo(dtype).eps, atol=2e-5)
+def assert_close(result, expected, dtype, atol=2e-5):
+    torch.testing.assert_close(result.double(), expected, rtol=torch.finfo(dtype).eps, atol=atol)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "size", "with_bias"), [(torch.float32, 64, False), (torch.bfloat16, 32, False), (torch.float32, 80, True)]
+    ("dtype", "size", "with_bias"),
+    [(torch.float32, 64, False), (torch.bfloat16, 32, False), (torch.float32, 80, True), (torch.float16, 64, True)],
 )
-def test_native_attention(native, dtype, size, with_bias):
-    batch = Batch.pack([[0] * length for length in LENGTHS], CPU, pad_id=None)
-    qkv = random_values(len(batch.ids), 3, 3, size, dtype=dtype) * 2
+def test_native_attention(native, device, dtype, size, with_bias):
+    batch = Batch.pack([[0] * length for length in LENGTHS], torch.device(device), pad_id=None)
+    qkv = random_values(len(batch.ids), 3, 3, size, device=device, dtype=dtype) * 2
     reach = batch.longest + attention.BIAS_MARGIN
-    bias = 10 * random_values(3, 2 * reach + 1) if with_bias else None
+    bias = 10 * random_values(3, 2 * reach + 1, device=device) if with_bias else None
     expected = []
     for sequence in qkv.double().split(LENGTHS):
         query, key, value = sequence.permute(1, 2, 0, 3)
@@ -38,20 +38,23 @@ def test_native_attention(native, dtype, size, with_bias):
         if with_bias:
             logits += torch.stack([bias[:, reach - at : reach - at + len(sequence)] for at in range(len(sequence))], 1)
         expected.append((logits.softmax(2) @ value).transpose(0, 1).flatten(1))
-    attend = attention.fastest_attention(CPU, dtype, size, with_bias)
+    attend = attention.fastest_attention(torch.device(device), dtype, size, with_bias)
     assert attend is attention.attend_natively
-    assert_close(attend(qkv, batch, bias), torch.cat(expected), dtype)
+    # A GPU rounds the softmax's weights to the values' type before it multiplies them.
+    atol = 2e-5 + (4 * torch.finfo(dtype).eps if device == "cuda" else 0)
+    assert_close(attend(qkv, batch, bias), torch.cat(expected), dtype, atol)
 
 
 @pytest.mark.parametrize(
     ("dtype", "pre_norm"), [(torch.float32, False), (torch.bfloat16, False), (torch.float16, True)]
 )
-def test_native_norm(native, dtype, pre_norm):
-    residual, update = random_values(21, 80) + 20, random_values(21, 80, dtype=dtype).flip(0)
-    weight, bias = random_values(2, 80)
+def test_native_norm(native, device, dtype, pre_norm):
+    values = random_values(21, 80, device=device)
+    residual, update = values + 20, values.to(dtype).flip(0)
+    weight, bias = random_values(2, 80, device=device)
     total = residual.double() + update.double()
     normed = functional.layer_norm(total, [80], weight.double(), bias.double(), 1e-5)
-    fused = norms.fastest_norm(CPU, dtype, 80, 1e-5, pre_norm)
+    fused = norms.fastest_norm(torch.device(device), dtype, 80, 1e-5, pre_norm)
     assert fused is not norms.add_and_norm
     hidden, operand = fused(residual, update, weight, bias, 1e-5, pre_norm, dtype)
     assert (hidden.dtype, operand.dtype) == (torch.float32, dtype)

@@ -72,19 +72,20 @@ def oracle(comet, folder, texts):
 @pytest.mark.parametrize(
     ("variant", "with_reference"), [(name, name in ("unite", "comet-da")) for name in VARIANTS if name != "xcomet"]
 )
-def test_scores_match(comet, built, pairs, variant, with_reference):
+def test_scores_match(comet, built, pairs, variant, with_reference, device):
     texts = columns(pairs, with_reference)
     expected = np.array(oracle(comet, built(variant), texts).scores)
     assert expected.std() > 0.02
-    np.testing.assert_allclose(Scorer(built(variant), device="cpu").score(*texts), expected, rtol=0, atol=1e-5)
+    found = Scorer(built(variant), device=device, precision="fp32").score(*texts)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("with_reference", [False, True])
-def test_xcomet_spans_match(comet, built, pairs, with_reference):
+def test_xcomet_spans_match(comet, built, pairs, with_reference, device):
     # After a literal <pad>, unbabel-comet reads its labels off the wrong tokens, or fails.
     texts = columns([pair for pair in pairs if "<pad>" not in pair[1]], with_reference)
     expected = oracle(comet, built("xcomet"), texts)
-    prediction = Scorer(built("xcomet"), device="cpu").predict(*texts)
+    prediction = Scorer(built("xcomet"), device=device, precision="fp32").predict(*texts)
     np.testing.assert_allclose(prediction.scores, expected.scores, rtol=0, atol=1e-5)
     np.testing.assert_allclose(prediction.extras["mqm_score"], expected.metadata.mqm_scores, atol=1e-6)
     assert len(set(prediction.extras["mqm_score"])) > 3

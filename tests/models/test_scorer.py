@@ -30,13 +30,6 @@ def test_half_precision_stays_close(model, texts, exact, precision):
     assert 0 < drift < 0.05 * exact.std()
 
 
-@pytest.mark.skipif(not devices.gpu_count(), reason="needs a GPU")
-@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("fp16", 0.03), ("bf16", 0.1)])
-def test_gpu_agrees_with_cpu(model, texts, exact, precision, share):
-    found = Scorer(model, device="cuda", precision=precision).score(*texts)
-    assert np.sqrt(np.mean((found - exact) ** 2)) < share * exact.std()
-
-
 def test_out_of_memory_halves_the_batch():
     def cramped(batch):
         if len(batch.ids) > 60:
