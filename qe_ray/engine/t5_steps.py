@@ -1,16 +1,15 @@
-"""What a T5 does between its products, in plain torch. On a CPU, the twins in `native.t5` do each in one pass."""
+"""What a T5 does between its products, in plain torch. The twins in `native.t5` and `gpu.t5` do each in one pass."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qe_ray.engine.trial import agrees, random_values, tolerance_of
+from qe_ray.engine.trial import agrees, kernel_module, random_values, tolerance_of
 
 AddAndRmsNorm = Callable[[Tensor, Tensor, Tensor, float, torch.dtype], tuple[Tensor, Tensor]]
 
@@ -33,14 +32,15 @@ def gate(rows: Tensor) -> Tensor:
 def fastest_rms_norm(
     device: torch.device, update_dtype: torch.dtype, dtype: torch.dtype, width: int, eps: float
 ) -> AddAndRmsNorm:
-    residual, update = random_values(2, 19, width)
-    arguments = (residual, update.to(update_dtype), random_values(width) / 2, eps, dtype)
+    residual, update = random_values(2, 19, width, device=device)
+    arguments = (residual, update.to(update_dtype), random_values(width, device=device) / 2, eps, dtype)
     return _native_twin(add_and_rms_norm, device, lambda function: torch.cat(function(*arguments)), dtype)
 
 
 @cache
 def fastest_gate(device: torch.device, dtype: torch.dtype, width: int) -> Callable[[Tensor], Tensor]:
-    return _native_twin(gate, device, lambda function: function(random_values(19, 2 * width, dtype=dtype)), dtype)
+    rows = random_values(19, 2 * width, device=device, dtype=dtype)
+    return _native_twin(gate, device, lambda function: function(rows), dtype)
 
 
 def _native_twin(
@@ -49,9 +49,9 @@ def _native_twin(
     """The native function of the same name if it gives the same `trial`, or else the plain one."""
 
     def twin() -> Callable:
-        return getattr(import_module("qe_ray.engine.native.t5"), plain.__name__)
+        return getattr(kernel_module(device, "t5"), plain.__name__)
 
     name = f"The native {plain.__name__}"
-    if device.type == "cpu" and agrees(name, lambda: trial(twin()), trial(plain), tolerance_of(dtype)):
+    if agrees(name, lambda: trial(twin()), trial(plain), tolerance_of(dtype)):
         return twin()
     return plain

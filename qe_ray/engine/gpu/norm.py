@@ -7,9 +7,15 @@ from torch import Tensor
 
 
 def add_and_norm(
-    residual: Tensor, update: Tensor, weight: Tensor, bias: Tensor, eps: float, pre_norm: bool, dtype: torch.dtype
+    residual: Tensor,
+    update: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    eps: float,
+    pre_norm: bool,
+    dtype: torch.dtype,
 ) -> tuple[Tensor, Tensor]:
-    """See `norms.add_and_norm`."""
+    """See `norms.add_and_norm`. Without a bias it is an RMS norm, which does not centre either."""
     rows, width = residual.shape
     hidden = torch.empty_like(residual)
     operand = torch.empty_like(residual, dtype=dtype) if pre_norm or dtype != torch.float32 else hidden
@@ -37,9 +43,11 @@ def kernel(  # type: ignore[no-untyped-def]
     inside = columns < width
     places = tl.program_id(0).to(tl.int64) * width + columns
     total = tl.load(residual + places, inside, 0.0) + tl.load(update + places, inside, 0.0).to(tl.float32)
-    centred = tl.where(inside, total - tl.sum(total, 0) / width, 0.0)
+    centred = total if bias is None else tl.where(inside, total - tl.sum(total, 0) / width, 0.0)
     scale = 1.0 / tl.sqrt(tl.sum(centred * centred, 0) / width + eps)
-    normed = centred * scale * tl.load(weight + columns, inside) + tl.load(bias + columns, inside)
+    normed = centred * scale * tl.load(weight + columns, inside)
+    if bias is not None:
+        normed += tl.load(bias + columns, inside)
     tl.store(operand + places, normed.to(operand.dtype.element_ty), inside)
     if pre_norm:
         tl.store(hidden + places, total, inside)
