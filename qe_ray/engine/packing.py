@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from qe_ray.engine.streams import side_by_side
+from qe_ray.engine.transfers import upload
 
 Tokens = list[int]
 T = TypeVar("T")
@@ -59,8 +60,7 @@ class Batch:
             runs.append((start, count := len(list(same)), length))
             start += count * length
 
-        host = torch.from_numpy(np.concatenate([ids, positions, owner, bounds]))
-        moved = (host.pin_memory() if device.type == "cuda" else host).to(device, non_blocking=True)
+        moved = upload(np.concatenate([ids, positions, owner, bounds]), device)
         parts = moved.split([len(ids)] * 3 + [len(bounds)])
         return cls(parts[0], parts[1], parts[2], parts[3].int(), runs, max(lengths))
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from qe_ray.engine.encoder import Encoder
 from qe_ray.engine.packing import Batch
+from qe_ray.engine.transfers import upload
 from qe_ray.models.explaining.alignment import AlignmentExplainer
 from qe_ray.models.protocol import Prediction, Rows, in_chunks
 from qe_ray.models.tokens import Tokeniser, one_ahead
@@ -73,13 +74,13 @@ class EmbeddingEngine:
         for sides in one_ahead(self.tokeniser.sides, chunks):
             sequences = [side.ids for side in sides.values()]
             batches, places = self.network.encoder.map(sequences, self.network.embed)
-            vectors.append(torch.cat(batches)[places])
+            vectors.append(torch.cat(batches)[upload(places, self.network.encoder.device)])
             truncated += [side.truncated for side in sides.values()]
         return torch.cat(vectors), np.array(truncated)
 
     def _compare(self, vectors: Tensor, numbers: np.ndarray) -> np.ndarray:
         """`numbers` indexes the source, the translation and perhaps the reference of each row."""
-        chunks = torch.from_numpy(numbers).to(vectors.device).split(_HEAD_ROWS, dim=1)
+        chunks = upload(numbers, vectors.device).split(_HEAD_ROWS, dim=1)
         return torch.cat([self.network.compare(*vectors[chunk]) for chunk in chunks]).cpu().double().numpy()
 
 

@@ -67,3 +67,13 @@ def one_ahead(prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
             ready = upcoming.result() if upcoming else prepare(chunk)
             upcoming = pool.submit(prepare, chunks[index + 1]) if index + 1 < len(chunks) else None
             yield ready
+
+
+def one_behind(started: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """Finishes each chunk only when the next one has started, so that a GPU has work while the host reads results."""
+    waiting: list[Callable[[], T]] = []
+    for finish in started:
+        waiting.append(finish)
+        if len(waiting) > 1:
+            yield waiting.pop(0)()
+    yield from (finish() for finish in waiting)

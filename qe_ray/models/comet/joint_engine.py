@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
+from qe_ray.engine.transfers import Download
 from qe_ray.models.comet.network import Network
 from qe_ray.models.comet.settings import XCOMET
 from qe_ray.models.comet.spans import Span, decode_spans, mqm_score
 from qe_ray.models.comet.tokens import CometTokeniser, JointRow
 from qe_ray.models.explaining.attention import AttentionExplainer, comet_inputs
 from qe_ray.models.protocol import Prediction, Rows, in_chunks
-from qe_ray.models.tokens import one_ahead
+from qe_ray.models.tokens import one_ahead, one_behind
 
 _CHUNK_ROWS = 1024
 
@@ -33,22 +35,34 @@ class JointEngine:
     def predict(self, rows: Rows) -> Prediction:
         chunks = in_chunks(rows, _CHUNK_ROWS)
         prepared = one_ahead(self.tokeniser.joint_rows, chunks)
-        return Prediction.join([self._predict(*chunk) for chunk in zip(chunks, prepared, strict=True)])
+        return Prediction.join(list(one_behind(map(self._start, chunks, prepared))))
 
     def explainer(self) -> AttentionExplainer:
         return AttentionExplainer(self.network.encoder, lambda rows: comet_inputs(self.tokeniser, rows))
 
-    def _predict(self, texts: Rows, rows: list[JointRow]) -> Prediction:
+    def _start(self, texts: Rows, rows: list[JointRow]) -> Callable[[], Prediction]:
+        """Gives the device its work. The function that it returns waits for the results."""
         sequences = [sequence for row in rows for sequence in row.sequences]
         batches, places = self.network.encoder.map(sequences, self.network.encode)
-        scores = self.network.estimate(torch.cat([encoded.sentences for encoded in batches]))
-        passes = scores.cpu().double().numpy()[places].reshape(len(rows), -1)
-        prediction = Prediction(passes.mean(1), np.array([row.truncated for row in rows]), sum(map(len, sequences)))
-        if self.network.span_head:
-            probabilities = [encoded.span_probabilities for encoded in batches]
-            packed = torch.cat([part for part in probabilities if part is not None]).cpu().numpy()
-            pieces = np.split(packed, np.cumsum([len(sequences[index]) for index in np.argsort(places)])[:-1])
-            spans = self._spans(texts["tgt_text"], rows, [pieces[place] for place in places])
+        scores = Download(self.network.estimate(torch.cat([encoded.sentences for encoded in batches])))
+        by_batch = [encoded.span_probabilities for encoded in batches if encoded.span_probabilities is not None]
+        probabilities = Download(torch.cat(by_batch)) if by_batch else None
+        return partial(self._finish, texts["tgt_text"], rows, places, scores, probabilities)
+
+    def _finish(
+        self,
+        translations: Sequence[str],
+        rows: list[JointRow],
+        places: np.ndarray,
+        scores: Download,
+        probabilities: Download | None,
+    ) -> Prediction:
+        lengths = np.array([len(sequence) for row in rows for sequence in row.sequences])
+        passes = scores.result().astype(float)[places].reshape(len(rows), -1)
+        prediction = Prediction(passes.mean(1), np.array([row.truncated for row in rows]), int(lengths.sum()))
+        if probabilities:
+            pieces = np.split(probabilities.result(), np.cumsum(lengths[np.argsort(places)])[:-1])
+            spans = self._spans(translations, rows, [pieces[place] for place in places])
             prediction.extras["error_spans"] = spans
             if self.network.settings.family == XCOMET:
                 mqm = prediction.extras["mqm_score"] = [mqm_score(row_spans) for row_spans in spans]

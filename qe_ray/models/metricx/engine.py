@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,11 +12,12 @@ from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.t5 import T5Encoder
 from qe_ray.engine.t5_decoder import FirstStep
+from qe_ray.engine.transfers import Download
 from qe_ray.models.explaining.attention import AttentionExplainer, JointInput
 from qe_ray.models.metricx import SCORE_TOKEN, MetricXModel
 from qe_ray.models.metricx.tokens import MetricXTokeniser
 from qe_ray.models.protocol import Prediction, Rows, in_chunks
-from qe_ray.models.tokens import Side, one_ahead
+from qe_ray.models.tokens import Side, one_ahead, one_behind
 
 _BEST, _WORST = 0, 25
 _CHUNK_ROWS = 4096
@@ -42,7 +45,7 @@ class MetricXEngine:
     @torch.inference_mode()
     def predict(self, rows: Rows) -> Prediction:
         chunks = one_ahead(self.tokeniser.joined, in_chunks(rows, _CHUNK_ROWS))
-        return Prediction.join([self._predict(inputs) for inputs in chunks])
+        return Prediction.join(list(one_behind(map(self._start, chunks))))
 
     def explainer(self) -> AttentionExplainer:
         return AttentionExplainer(self.network.encoder, self._with_offsets, self.network.encoder.bias)
@@ -54,8 +57,9 @@ class MetricXEngine:
             for side, start in zip(sides, starts, strict=True)
         ]
 
-    def _predict(self, inputs: list[Side]) -> Prediction:
+    def _start(self, inputs: list[Side]) -> Callable[[], Prediction]:
+        """Gives the device its work. The function that it returns waits for the results."""
         sequences = [side.ids for side in inputs]
         batches, places = self.network.encoder.map(sequences, self.network.score)
-        scores = torch.cat(batches).cpu().double().numpy()[places]
-        return Prediction(scores, [side.truncated for side in inputs], sum(map(len, sequences)))
+        scores, truncated = Download(torch.cat(batches)), [side.truncated for side in inputs]
+        return lambda: Prediction(scores.result()[places], truncated, sum(map(len, sequences)))
