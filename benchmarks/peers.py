@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from qe_ray.devices import cpu_count
 from qe_ray.models.comet.checkpoint import CHECKPOINT
 from qe_ray.models.comet.model import CometModel
 from qe_ray.models.comet.tokens import CometTokeniser
@@ -31,6 +32,7 @@ _MODULES = {
 }
 PEERS = tuple(_MODULES)
 EXPORTED = ("openvino", "openvino-streams", "onnxruntime")
+SHIPPED_BATCH = {"unbabel-comet": 16, "sentence-transformers": 32}
 
 
 def can_run(peer: str, model: Model) -> bool:
@@ -71,8 +73,11 @@ def _unbabel_comet(model: CometModel, precision: str) -> Score:
     def score(rows: Rows, batch_size: int) -> np.ndarray:
         keys = [SAMPLE_KEYS[field] for field in rows]
         samples = [dict(zip(keys, row, strict=True)) for row in zip(*rows.values(), strict=True)]
+        gpus = int(model.device == "cuda")
+        # Its two loader processes cannot fill large batches on a fast GPU, so its best case has more.
+        loaders = max(2, cpu_count() - 2) if gpus and batch_size > SHIPPED_BATCH["unbabel-comet"] else None
         with quiet_lightning():
-            return np.array(peer.predict(samples, batch_size, int(model.device == "cuda"), progress_bar=False).scores)
+            return np.array(peer.predict(samples, batch_size, gpus, progress_bar=False, num_workers=loaders).scores)
 
     return score
 

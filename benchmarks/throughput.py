@@ -29,8 +29,11 @@ from qe_ray.models.registry import open_model
 from qe_ray.options import PRECISIONS, ModelOptions
 
 OURS = "qe-ray"
-_SHIPPED_BATCH = {"unbabel-comet": 16, "sentence-transformers": 32}
-_GPU_SECONDS = 20  # that a peer's sample must last, or starting its loader processes would count against it
+_DEFAULTS = {
+    "cpu": {"precision": ["fp32"], "tokens": 8000, "batch_sizes": [8, 16], "rounds": 3, "at_least": 0},
+    # In a short run, starting its loader processes would count against a peer, and a GPU would not reach its power limit.
+    "cuda": {"precision": ["fp16"], "tokens": 200_000, "batch_sizes": [16, 64, 256], "rounds": 1, "at_least": 20},
+}
 
 _held: dict[str, Any] = {}  # in a contender's process
 
@@ -39,6 +42,12 @@ class Turn(NamedTuple):
     tool: str
     precision: str
     batch: int | None = None
+
+
+class Run(NamedTuple):
+    seconds: float
+    scores: np.ndarray  # of the first copy
+    memory: dict[str, float]
 
 
 def load(turn: Turn, args: Namespace) -> float:
@@ -53,14 +62,23 @@ def load(turn: Turn, args: Namespace) -> float:
     return time.perf_counter() - start
 
 
-def timed(rows: Rows, batch: int | None) -> tuple[float, np.ndarray, dict[str, float]]:
+def numbered(rows: Rows, numbers: range) -> Rows:
+    """Copies that no tool can take for repeats. Copy 0 is the rows themselves."""
+    return {
+        name: [f"{text} {number}" if number else text for number in numbers for text in texts]
+        for name, texts in rows.items()
+    }
+
+
+def timed(rows: Rows, batch: int | None, copies: int = 1) -> Run:
     import torch
 
+    copied = numbered(rows, range(copies))
     start = time.perf_counter()
-    scores = _held["score"](rows, batch)
+    scores = _held["score"](copied, batch)
     seconds = time.perf_counter() - start
     on_gpu = {"GPU GB": torch.cuda.max_memory_allocated() / 1e9} if torch.cuda.is_initialized() else {}
-    return seconds, scores, {"host GB": peak_gigabytes()} | on_gpu
+    return Run(seconds, scores[: len(scores) // copies], {"host GB": peak_gigabytes()} | on_gpu)
 
 
 def call_times(rows: Rows, batch: int | None) -> dict[str, float]:
@@ -115,12 +133,10 @@ def read_distinct(path: Path, fields: tuple[str, ...]) -> list[tuple[str, ...]]:
 
 
 def sample(distinct: list[tuple[str, ...]], fields: tuple[str, ...], share: float, window: int) -> Rows:
-    """Evenly spread windows, which a peer pads as it would the whole. A share above 1 adds numbered copies."""
+    """Evenly spread windows, which a peer pads as it would the whole."""
     windows = len(distinct) // window
     wanted = max(1, round(share * len(distinct) / window))
-    if share > 1:
-        distinct = [tuple(f"{text} {copy}" for text in row) for copy in range(math.ceil(share)) for row in distinct]
-    elif wanted < windows:
+    if wanted < windows:
         starts = ((np.arange(wanted) + 0.5) * windows / wanted).astype(int) * window
         distinct = [row for start in starts for row in distinct[start : start + window]]
     return dict(zip(fields, map(list, zip(*distinct, strict=True)), strict=True))
@@ -138,8 +154,8 @@ def plan_turns(args: Namespace, model: Any) -> list[Turn]:
     half = next((precision for precision in args.precision if precision in ("fp16", "bf16")), "fp32")
     for peer in args.peers:
         if peers.can_run(peer, model):
-            if peer in _SHIPPED_BATCH:
-                turns.append(Turn(peer, "fp32", _SHIPPED_BATCH[peer]))
+            if peer in peers.SHIPPED_BATCH:
+                turns.append(Turn(peer, "fp32", peers.SHIPPED_BATCH[peer]))
             turns += [Turn(peer, "fp32" if peer == "onnxruntime" else half, size) for size in args.batch_sizes]
     return list(dict.fromkeys(turns))
 
@@ -162,37 +178,42 @@ class Contest:
         fields, window = self.model.fields, max([16, *self.args.batch_sizes])
         distinct = read_distinct(path, fields)
         share = self.args.tokens / self.ask(self.turns[0], count_tokens, sample(distinct, fields, 1, window))
-        rows = sample(distinct, fields, share, window)
-        for turn in self.turns:
-            self.ask(turn, timed, {name: texts[-2:] for name, texts in rows.items()}, 2)  # warms it up
-        peer_turns = [turn for turn in self.turns if turn.tool != OURS]
-        while self.args.device == "cuda" and peer_turns:
-            fastest = min(self.ask(turn, timed, rows, turn.batch)[0] for turn in peer_turns)
-            if fastest >= _GPU_SECONDS:
-                break
-            share *= 1.3 * _GPU_SECONDS / fastest
-            rows = sample(distinct, fields, share, window)
-        return rows
+        return sample(distinct, fields, share, window)
+
+    def copies_for(self, turn: Turn, rows: Rows) -> int:
+        """Warms a contender up, and finds how many copies of the rows keep it busy for long enough."""
+        two_rows = {name: texts[-2:] for name, texts in rows.items()}
+        self.ask(turn, timed, two_rows, turn.batch)
+        if not self.args.at_least:
+            return 1
+        overhead = self.ask(turn, timed, two_rows, turn.batch).seconds
+        once = self.ask(turn, timed, rows, turn.batch).seconds
+        return math.ceil(1.1 * self.args.at_least / max(once - overhead, once / 4))
 
     def measure(self, path: Path) -> list[dict]:
         rows, runs, ceilings = self.rows_of(path), defaultdict(list), defaultdict(list)
-        tokens = self.ask(self.turns[0], count_tokens, rows)
+        copies = {turn: self.copies_for(turn, rows) for turn in self.turns}
+        first_tokens, later_tokens = (
+            self.ask(self.turns[0], count_tokens, numbered(rows, range(number, number + 1))) for number in (0, 1)
+        )
         for _ in range(self.args.rounds):
             for turn in self.turns:
-                if sum(run[0] for run in runs[turn]) < self.args.seconds:
-                    runs[turn].append(self.ask(turn, timed, rows, turn.batch))
+                if sum(run.seconds for run in runs[turn]) < self.args.seconds:
+                    runs[turn].append(self.ask(turn, timed, rows, turn.batch, copies[turn]))
                 if turn.tool == OURS:
                     rate, self.device_name = self.ask(turn, ceiling)
                     ceilings[turn.precision].append(rate)
-        seconds = {turn: statistics.median(run[0] for run in runs[turn]) for turn in self.turns}
-        exact, results = runs[self.turns[0]][0][1], []
-        for turn, taken in seconds.items():
+        seconds = {turn: statistics.median(run.seconds for run in runs[turn]) for turn in self.turns}
+        rates = {turn: (first_tokens + (copies[turn] - 1) * later_tokens) / seconds[turn] for turn in self.turns}
+        exact, results = runs[self.turns[0]][0].scores, []
+        for turn, rate in rates.items():
             _, scores, memory = runs[turn][-1]
+            pairs = len(scores) * copies[turn]
             results.append(
-                {"data": path.stem, **turn._asdict(), "pairs": len(scores), "runs": len(runs[turn])}
-                | {"pairs/s": len(scores) / taken, "tokens/s": tokens / taken}
-                | {"% of ceiling": 100 * tokens / taken / max(ceilings[turn.precision])}
-                | {"time / ours": taken / seconds[Turn(OURS, self.args.precision[-1])]}
+                {"data": path.stem, **turn._asdict(), "pairs": pairs, "runs": len(runs[turn])}
+                | {"seconds": seconds[turn], "pairs/s": pairs / seconds[turn], "tokens/s": rate}
+                | {"% of ceiling": 100 * rate / max(ceilings[turn.precision])}
+                | {"time / ours": rates[Turn(OURS, self.args.precision[-1])] / rate}
                 | {"median % of σ": float(100 * np.median(np.abs(scores - exact)) / exact.std())}
                 | {"RMS % of σ": float(100 * np.sqrt(np.mean((scores - exact) ** 2)) / exact.std())}
                 | {"load s": self.load_seconds[turn[:2]]}
@@ -215,13 +236,14 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=peers.PEERS)
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="to try for the peers")
     parser.add_argument("--exports", type=Path, help="a folder that keeps the exported models for the next run")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--at-least", type=float, metavar="SECONDS", help="for a run, on numbered copies of the sample")
     parser.add_argument("--seconds", type=float, default=math.inf, help="after which a contender gets no more rounds")
     args = parser.parse_args()
     args.device = local_device(args.device)
-    precision, tokens, sizes = ("fp16", 2_000_000, [16, 64, 256]) if args.device == "cuda" else ("fp32", 8000, [8, 16])
-    args.precision, args.tokens = args.precision or [precision], args.tokens or tokens
-    args.batch_sizes = args.batch_sizes or sizes
+    for name, default in _DEFAULTS[args.device].items():
+        if getattr(args, name) is None:
+            setattr(args, name, default)
     with tempfile.TemporaryDirectory() as scratch:
         args.exports = args.exports or Path(scratch)
         with ProcessPoolExecutor(1) as builder:  # so that building counts towards nobody's memory
