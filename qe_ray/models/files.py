@@ -13,6 +13,7 @@ from typing import Any
 import xxhash
 import yaml
 
+from qe_ray.cache import cache_folder
 from qe_ray.errors import UserError
 
 ORIGIN = "origin.json"  # `qe-ray fetch` notes here which Hub model a folder is a copy of
@@ -152,10 +153,6 @@ def refuse_lfs_pointer(path: Path) -> Path:
                 "Run `git lfs install && git lfs pull` in that clone, or pass the model's Hub id."
             )
     return path
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qe-ray"
 
 
 def file_digest(path: Path) -> str:

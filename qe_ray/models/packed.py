@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from qe_ray.devices import loading_on
 from qe_ray.errors import UserError
-from qe_ray.models.files import cache_folder
 from qe_ray.models.protocol import Model
 from qe_ray.models.verification import PublishedScores, Yardstick
 from qe_ray.options import ModelOptions
@@ -81,4 +80,4 @@ class PackedModel(Model):
 
         sources, translations = typical_pairs()
         batch = encoder.pack(tokeniser.sequences({"src_text": sources, "tgt_text": translations}))
-        calibrate(kernels, batch, lambda: deque(encoder.layers(batch, False), maxlen=0), self.identity, cache_folder())
+        calibrate(kernels, batch, lambda: deque(encoder.layers(batch, False), maxlen=0), self.identity)

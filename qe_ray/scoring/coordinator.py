@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import ray
 from filelock import FileLock
 
+from qe_ray.cache import cache_folder
 from qe_ray.errors import UserError
-from qe_ray.models.files import cache_folder, file_digest
+from qe_ray.models.files import file_digest
 from qe_ray.models.protocol import Model
 from qe_ray.tables.locations import Location
 from qe_ray.tables.outputs import atomic, writing

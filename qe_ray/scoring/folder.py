@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from qe_ray.cache import cache_folder
 from qe_ray.errors import UserError
-from qe_ray.models.files import cache_folder
 from qe_ray.models.protocol import Model, fingerprint
 from qe_ray.tables.inputs import Input
 from qe_ray.tables.locations import Location, PathLike

@@ -91,7 +91,7 @@ def test_a_layer_without_bias_survives_huge_and_constant_channels(tmp_path):
     layer = kernels.linear([weight])
     with pytest.raises(RuntimeError, match="not been calibrated"):
         layer(rows)
-    calibrate(kernels, Batch.pack([[0] * 30] * 10, kernels.device, None), lambda: layer(rows[:300]), "", tmp_path)
+    calibrate(kernels, Batch.pack([[0] * 30] * 10, kernels.device, None), lambda: layer(rows[:300]), "")
     assert relative_error(layer(rows[300:]).numpy(), (rows[300:] @ weight.T).numpy()) < 0.02
 
 

@@ -14,7 +14,7 @@ import pytest
 import qe_ray
 from benchmarks.stand_ins import build_plain
 from qe_ray import UserError
-from qe_ray.models.files import cache_folder
+from qe_ray.cache import cache_folder
 from qe_ray.tables.columns import with_columns
 from qe_ray.tables.parquet import stored_signatures
 from tests.helpers import Checksum, Length, assert_scored_whole, corpus

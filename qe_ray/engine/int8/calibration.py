@@ -1,28 +1,22 @@
-"""Fits a model's int8 layers to a fixed text, once, and keeps the result on disk.
-
-The file holds each layer's state in turn, then a checksum. It is memory-mapped, so the actors of a node share it.
-"""
+"""Fits a model's int8 layers to a fixed text, once, and keeps the result on disk: each layer's state in turn."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-import mmap
-import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
-import xxhash
 from filelock import FileLock
 
+from qe_ray.cache import cache_path, read_cached, write_cached
 from qe_ray.engine.int8.layer import Int8Linear
 from qe_ray.engine.kernels import Kernels
 from qe_ray.engine.packing import Batch
 
 _FORMAT = 5  # rises with any change to how a layer is fitted or stored
 _ALIGNMENT = 64
-_CHECKSUM_BYTES = 16
 
 
 def typical_pairs() -> tuple[list[str], list[str]]:
@@ -32,16 +26,15 @@ def typical_pairs() -> tuple[list[str], list[str]]:
     return [source for source, _ in pairs], [translation for _, translation in pairs]
 
 
-def calibrate(kernels: Kernels, batch: Batch, run: Callable[[], object], identity: str, folder: Path) -> None:
+def calibrate(kernels: Kernels, batch: Batch, run: Callable[[], object], identity: str) -> None:
     """Makes the int8 layers that `kernels` built ready for use.
 
     `batch` holds `typical_pairs` as the model would tokenise them, and `run` passes it through every layer.
-    `identity` stands for the model's weights and settings, and `folder` is the cache.
+    `identity` stands for the model's weights and settings.
     """
     layers = kernels.int8_layers
     layouts = [(layer.bits, layer.state_layout()) for layer in layers]
-    key = (_FORMAT, identity, batch.ids.tolist(), batch.bounds.tolist(), layouts)
-    path = folder / "int8" / xxhash.xxh3_128_hexdigest(repr(key).encode())
+    path = cache_path("int8", (_FORMAT, identity, batch.ids.tolist(), batch.bounds.tolist(), layouts))
     if _restore(layers, path):
         return
     with contextlib.ExitStack() as held:
@@ -51,7 +44,8 @@ def calibrate(kernels: Kernels, batch: Batch, run: Callable[[], object], identit
         if _restore(layers, path):  # another actor wrote it while this one waited
             return
         _fit(layers, batch, run)
-        _save(layers, path)
+        tensors = [tensor for layer in layers for tensor in layer.state]
+        write_cached(path, (tensor.numpy().tobytes().ljust(_aligned(tensor.nbytes), b"\0") for tensor in tensors))
 
 
 def _fit(layers: Sequence[Int8Linear], batch: Batch, run: Callable[[], object]) -> None:
@@ -65,34 +59,10 @@ def _fit(layers: Sequence[Int8Linear], batch: Batch, run: Callable[[], object]) 
         raise RuntimeError("An int8 layer was not run on the fixed text, so it could not be calibrated.")
 
 
-def _save(layers: Sequence[Int8Linear], path: Path) -> None:
-    """A cache that cannot be written only costs time at the next load."""
-    draft, checksum = path.with_suffix(f".{uuid.uuid4().hex}.draft"), _checksum(path)
-    with contextlib.suppress(OSError):
-        for abandoned in path.parent.glob(f"{path.name}.*.draft"):  # by a process that was killed
-            abandoned.unlink()
-        try:
-            with draft.open("wb") as file:
-                for tensor in (tensor for layer in layers for tensor in layer.state):
-                    padded = tensor.numpy().tobytes().ljust(_aligned(tensor.nbytes), b"\0")
-                    checksum.update(padded)
-                    file.write(padded)
-                file.write(checksum.digest())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
 def _restore(layers: Sequence[Int8Linear], path: Path) -> bool:
     """False if the file is missing or damaged."""
-    try:
-        with path.open("rb") as file:
-            stored = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    except (OSError, ValueError):  # an empty file cannot be mapped
-        return False
-    checksum = _checksum(path)
-    checksum.update(memoryview(stored)[:-_CHECKSUM_BYTES])
-    if checksum.digest() != stored[-_CHECKSUM_BYTES:]:
+    stored = read_cached(path)
+    if stored is None:
         return False
     offset = 0
     for layer in layers:
@@ -102,11 +72,6 @@ def _restore(layers: Sequence[Int8Linear], path: Path) -> bool:
             offset += _aligned(state[-1].nbytes)
         layer.restore(state)
     return True
-
-
-def _checksum(path: Path) -> xxhash.xxh3_128:
-    """It covers the key too, so another model's file under this name counts as damaged."""
-    return xxhash.xxh3_128(path.name.encode())
 
 
 def _aligned(size: int) -> int:

@@ -1,0 +1,58 @@
+"""Files that only save time. One that is damaged, or cannot be written, is made again."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+import xxhash
+
+_CHECKSUM_BYTES = 16
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qe-ray"
+
+
+def cache_path(kind: str, key: object) -> Path:
+    """The `repr` of `key` must cover all that the file's content depends on."""
+    return cache_folder() / kind / xxhash.xxh3_128_hexdigest(repr(key).encode())
+
+
+def write_cached(path: Path, pieces: Iterable[bytes]) -> None:
+    """The pieces, and then their checksum."""
+    draft, checksum = path.with_suffix(f".{uuid.uuid4().hex}.draft"), _checksum(path)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for abandoned in path.parent.glob(f"{path.name}.*.draft"):  # by a process that was killed
+            abandoned.unlink()
+        try:
+            with draft.open("wb") as file:
+                for piece in pieces:
+                    checksum.update(piece)
+                    file.write(piece)
+                file.write(checksum.digest())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def read_cached(path: Path) -> memoryview | None:
+    """None if the file is missing or damaged. It is memory-mapped, so the actors of a node share it."""
+    try:
+        with path.open("rb") as file:
+            stored = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    except (OSError, ValueError):  # an empty file cannot be mapped
+        return None
+    content, checksum = stored[:-_CHECKSUM_BYTES], _checksum(path)
+    checksum.update(content)
+    return content if checksum.digest() == stored[-_CHECKSUM_BYTES:] else None
+
+
+def _checksum(path: Path) -> xxhash.xxh3_128:
+    """It covers the key too, so another key's file under this name counts as damaged."""
+    return xxhash.xxh3_128(path.name.encode())
