@@ -83,7 +83,7 @@ def test_compensation_beats_rounding_to_the_nearest_on_unseen_correlated_inputs(
     assert (unseen @ (compensated - weight).T).norm() < 0.7 * (unseen @ (weight.round() - weight).T).norm()
 
 
-def test_a_layer_without_bias_survives_huge_and_constant_channels(tmp_path):
+def test_a_layer_without_bias_survives_huge_and_constant_channels():
     """Rounding such rows as they are leaves ordinary channels under one step, and an error of about 100%."""
     rows, weight = random_values(600, 256), random_values(64, 256)
     rows[:, 3], rows[:, 7], rows[:, 9], weight[:, 3] = 300 * rows[:, 3], 500, 0, weight[:, 3] / 300

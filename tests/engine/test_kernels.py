@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -60,6 +61,26 @@ def test_native_norm(native, device, dtype, pre_norm):
     assert (hidden.dtype, operand.dtype) == (torch.float32, dtype)
     assert_close(hidden, total if pre_norm else normed, torch.float32)
     assert_close(operand, normed, dtype)
+
+
+def test_machine_code_is_reused_unless_it_is_damaged(native, tmp_path, monkeypatch):
+    from qe_ray.engine.native import compiler
+
+    def copy(code, source, target):
+        target[0] = source[0]
+
+    def copied():
+        compiler.Kernel(copy)(1, torch.arange(16.0), target := torch.zeros(16))
+        return target.tolist()
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(compiler, "_machine_code", compilations := mock.Mock(wraps=compiler._machine_code))
+    assert copied() == copied() == list(range(16))
+    assert compilations.call_count == 1
+    (file,) = tmp_path.glob("qe-ray/kernels/*")
+    file.write_bytes(file.read_bytes()[::-1])
+    assert copied() == list(range(16))
+    assert compilations.call_count == 2
 
 
 def test_memory_is_used_again_only_when_its_last_view_is_gone():

@@ -1,4 +1,4 @@
-"""Compiles a kernel on its first call, in some tens of milliseconds, and runs it on torch's own threads.
+"""Compiles a kernel on its first call, keeps its machine code on disk, and runs it on torch's own threads.
 
 A second pool of threads would fight torch's for the cores, since those spin between two products.
 """
@@ -15,6 +15,7 @@ import torch
 from llvmlite import binding, ir
 from torch import Tensor
 
+from qe_ray.cache import cache_path, read_cached, write_cached
 from qe_ray.engine.native.language import ELEMENTS, INTEGER, LANES, Code, Pointer, Value, Variable
 
 Argument = Tensor | int | None
@@ -112,10 +113,25 @@ def _compile(written: ir.Module) -> tuple[int, binding.ExecutionEngine]:
     binding.initialize_native_asmprinter()
     switches = ",".join(("+" if present else "-") + name for name, present in features().items())
     machine = binding.Target.from_default_triple().create_target_machine(features=switches, jit=True)
-    module = binding.parse_assembly(str(written), binding.create_context())  # numba shares the global context
+    source = str(written)
+    path = cache_path("kernels", (source, machine.triple, switches, binding.llvm_version_info))
+    machine_code: memoryview | bytes | None = read_cached(path)
+    if machine_code is None:
+        machine_code = _machine_code(source, machine)
+        write_cached(path, [machine_code])
+    engine = binding.create_mcjit_compiler(_parsed(""), machine)
+    engine.add_object_file(binding.ObjectFileRef.from_data(bytes(machine_code)))
+    engine.finalize_object()
+    return engine.get_function_address("worker"), engine
+
+
+def _machine_code(source: str, machine: binding.TargetMachine) -> bytes:
+    module = _parsed(source)
     module.verify()
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=1))
     passes.getModulePassManager().run(module, passes)
-    engine = binding.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    return engine.get_function_address("worker"), engine
+    return machine.emit_object(module)
+
+
+def _parsed(source: str) -> binding.ModuleRef:
+    return binding.parse_assembly(source, binding.create_context())  # numba shares the global context
