@@ -31,7 +31,7 @@ from qe_ray.options import PRECISIONS, ModelOptions
 OURS = "qe-ray"
 _DEFAULTS = {
     "cpu": {"precision": ["fp32"], "tokens": 8000, "batch_sizes": [8, 16], "rounds": 3, "at_least": 0},
-    # In a short run, starting its loader processes would count against a peer, and a GPU would not reach its power limit.
+    # In a short run, a peer's start counts against it, and a GPU does not reach its power limit.
     "cuda": {"precision": ["fp16"], "tokens": 200_000, "batch_sizes": [16, 64, 256], "rounds": 1, "at_least": 20},
 }
 

@@ -1,12 +1,13 @@
 """Attention over packed sequences, in tiles that suit sentences.
 
-Flash attention's tiles have 128 queries, which is more than most pairs have tokens, and it takes neither a bias nor fp32.
+Flash attention's tiles have more queries than most pairs have tokens, and it takes neither a bias nor fp32.
 """
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from qe_ray.engine.gpu import LAUNCH_OPTIONS
 from qe_ray.engine.packing import Batch
 
 _QUERIES, _KEYS, _WARPS, _STAGES = 64, 32, 4, 2
@@ -21,7 +22,7 @@ def attend(qkv: Tensor, batch: Batch, bias: Tensor | None) -> Tensor:
     padded_size = max(16, triton.next_power_of_2(size))
     grid = ((len(batch.bounds) - 1) * heads * tiles,)
     arguments = (qkv.contiguous(), batch.bounds, bias, attended, tiles, reach)
-    kernel[grid](*arguments, heads, size, padded_size, _QUERIES, _KEYS, num_warps=_WARPS, num_stages=_STAGES)
+    kernel[grid](*arguments, heads, size, padded_size, _QUERIES, _KEYS, num_warps=_WARPS, num_stages=_STAGES, **LAUNCH_OPTIONS)
     return attended
 
 

@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from qe_ray.engine.gpu import LAUNCH_OPTIONS
+
 
 def add_and_norm(
     residual: Tensor,
@@ -21,7 +23,7 @@ def add_and_norm(
     operand = torch.empty_like(residual, dtype=dtype) if pre_norm or dtype != torch.float32 else hidden
     block = triton.next_power_of_2(width)
     tensors = (residual.contiguous(), update.contiguous(), weight, bias, hidden, operand)
-    kernel[(rows,)](*tensors, eps, width, block, pre_norm, num_warps=min(max(block // 256, 1), 8))
+    kernel[(rows,)](*tensors, eps, width, block, pre_norm, num_warps=min(max(block // 256, 1), 8), **LAUNCH_OPTIONS)
     return hidden, operand
 
 

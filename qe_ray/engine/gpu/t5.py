@@ -5,6 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from qe_ray.engine.gpu import LAUNCH_OPTIONS
 from qe_ray.engine.gpu.norm import add_and_norm
 
 _COLUMNS = 1024
@@ -19,7 +20,7 @@ def add_and_rms_norm(
 def gate(rows: Tensor) -> Tensor:
     width = rows.shape[1] // 2
     gated = rows.new_empty(len(rows), width)
-    kernel[(len(rows), triton.cdiv(width, _COLUMNS))](rows.contiguous(), gated, width, _COLUMNS)
+    kernel[(len(rows), triton.cdiv(width, _COLUMNS))](rows.contiguous(), gated, width, _COLUMNS, **LAUNCH_OPTIONS)
     return gated
 
 
