@@ -11,7 +11,9 @@ import torch
 from benchmarks.stand_ins import build_plain
 from benchmarks.traffic import bytes_per_token, meta_kernels
 from qe_ray import UserError, devices
+from qe_ray.engine.gpu import LAUNCH_OPTIONS
 from qe_ray.engine.packing import Batch
+from qe_ray.engine.trial import kernel_module
 from qe_ray.models.comet.network import Network
 from qe_ray.models.registry import open_model
 from qe_ray.options import ModelOptions
@@ -20,34 +22,55 @@ needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason
 
 INTERPRETED = """
 import itertools, torch
-from qe_ray.engine import norms
-from qe_ray.engine.gpu import norm as triton_norm
+import qe_ray.engine.gpu.attention, qe_ray.engine.gpu.t5
+from qe_ray.engine import attention, gpu, norms, t5_steps
+from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import random_values
+from torch.testing import assert_close
 
-for dtype, width, pre_norm in itertools.product((torch.float32, torch.float16), (384, 1024), (False, True)):
+for dtype, width in itertools.product((torch.float32, torch.float16), (384, 1024)):
     (residual, update), (weight, bias) = random_values(2, 5, width), random_values(2, width)
-    arguments = (residual + 3, update.to(dtype), weight, bias, 1e-5, pre_norm, dtype)
-    torch.testing.assert_close(triton_norm.add_and_norm(*arguments), norms.add_and_norm(*arguments))
+    for pre_norm in (False, True):
+        arguments = (residual + 3, update.to(dtype), weight, bias, 1e-5, pre_norm, dtype)
+        assert_close(gpu.norm.add_and_norm(*arguments), norms.add_and_norm(*arguments))
+    arguments = (residual + 3, update.to(dtype), weight, 1e-5, dtype)
+    assert_close(gpu.t5.add_and_rms_norm(*arguments), t5_steps.add_and_rms_norm(*arguments))
+
+rows = 4 * random_values(3, 2 * 1100)
+assert_close(gpu.t5.gate(rows), t5_steps.gate(rows))
+
+batch = Batch.pack([[0] * length for length in (130, 64, 33, 9, 9, 1)], torch.device("cpu"), None)
+for size, bias in itertools.product((8, 64, 80), (None, 10 * random_values(2, 2 * 162 + 1))):
+    qkv = random_values(len(batch.ids), 3, 2, size)
+    assert_close(gpu.attention.attend(qkv, batch, bias), attention.attend_by_length(qkv, batch, bias))
 """
+# For each module's kernel: the types of its arguments, and its constants.
+SIGNATURES = {
+    "norm": ("*fp32 *{half} *fp32 *fp32 *fp32 *{half} fp32", {"width": 2560, "block": 4096, "pre_norm": True}),
+    "t5": ("*{half} *{half}", {"width": 2816, "block": 1024}),
+    "attention": (
+        "*{half} *i32 *fp32 *{half} i32 i32",
+        {"heads": 32, "size": 80, "padded_size": 128, "tile_queries": 64, "tile_keys": 32},
+    ),
+}
 
 
 @needs_triton
-def test_triton_norm_agrees_in_the_interpreter():
+def test_triton_kernels_agree_in_the_interpreter():
     subprocess.run([sys.executable, "-c", INTERPRETED], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
 
 
 @needs_triton
-@pytest.mark.parametrize(("capability", "half", "pre_norm"), [(80, "fp16", False), (90, "bf16", True)])
-def test_triton_norm_compiles(capability, half, pre_norm):
+@pytest.mark.parametrize("module", SIGNATURES)
+@pytest.mark.parametrize(("capability", "half"), [(80, "fp16"), (90, "bf16")])
+def test_triton_kernels_compile(module, capability, half):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from qe_ray.engine.gpu.norm import kernel
-
-    constants = {"width": 2560, "block": 4096, "pre_norm": pre_norm}
-    types = ["*fp32", f"*{half}", "*fp32", "*fp32", "*fp32", f"*{half}", "fp32"] + ["constexpr"] * len(constants)
+    kernel, (arguments, constants) = kernel_module(torch.device("cuda"), module).kernel, SIGNATURES[module]
+    types = arguments.format(half=half).split() + ["constexpr"] * len(constants)
     source = triton.compiler.ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants)
-    compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32))
+    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), LAUNCH_OPTIONS)
     assert f".target sm_{capability}" in compiled.asm["ptx"]
     assert compiled.asm["cubin"]
 
