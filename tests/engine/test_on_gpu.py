@@ -1,5 +1,7 @@
 """Whole models on a real GPU, against the same models on the CPU."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from benchmarks.metricx_stand_in import build_random
 from benchmarks.stand_ins import build_plain
 from qe_ray import Scorer
 from qe_ray.engine import attention, products
+from qe_ray.options import ModelOptions
 
 SHARES_OF_SIGMA = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.15}
 
@@ -41,6 +44,42 @@ def test_rows_keep_their_order_while_the_gpu_runs_ahead(family_model):
 def test_default_precision_agrees_with_the_cpu(gpu, comet, wide_model, texts, engine):
     found = Scorer(wide_model, engine=engine).score(*texts)
     assert_agrees(found, Scorer(wide_model, device="cpu").score(*texts), "fp16")
+
+
+def test_explanations_agree_with_the_cpu(family_model, texts):
+    def weights(device):
+        explainer = Scorer(family_model, device=device, precision="fp32").engine.explainer()
+        rows = dict(zip(("src_text", "tgt_text"), texts, strict=True))
+        return np.concatenate([row.weights for row in explainer.explain(rows, explainer.parts[-2:])])
+
+    assert_agrees(weights("cuda"), weights("cpu"), "fp32")
+
+
+def test_a_second_run_gives_the_same_bits(family_model, texts):
+    scorer = Scorer(family_model)
+    assert scorer.score(*texts).tolist() == scorer.score(*texts).tolist()
+
+
+def test_whisper_agrees_with_the_cpu(gpu, tmp_path):
+    import soundfile
+
+    from benchmarks import whisper_stand_in
+    from qe_ray.models.whisper import WhisperModel
+
+    def warble(seconds):
+        times, file = np.arange(seconds * 16_000) / 16_000, io.BytesIO()
+        soundfile.write(file, 0.5 * np.sin(2000 * times + 300 * np.sin(seconds * times)), 16_000, format="WAV")
+        return file.getvalue()
+
+    def transcribed(device, precision):
+        model = WhisperModel(str(tmp_path), ModelOptions(device=device, precision=precision), beams=3)
+        return model.load().predict({"audio": [warble(4), warble(35)], "src_lang": ["", "de"]})
+
+    whisper_stand_in.build_random(tmp_path, width=128)
+    exact = transcribed("cpu", "fp32")
+    assert all(exact.extras["transcript"])
+    assert transcribed(gpu, "fp32").extras == exact.extras
+    np.testing.assert_allclose(transcribed(gpu, "fp16").scores, exact.scores, rtol=0.1)
 
 
 def test_gelu_is_inside_the_product(gpu):
