@@ -12,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from qe_ray.engine.streams import side_by_side
 from qe_ray.engine.transfers import upload
@@ -68,9 +69,9 @@ class Batch:
         return values.index_select(0, self.bounds[:-1])
 
     def means(self, values: Tensor) -> Tensor:
-        """(tokens, width) -> (sequences, width)."""
-        sums = values.new_zeros(len(self.bounds) - 1, values.shape[1]).index_add_(0, self.owner, values)
-        return sums / self.bounds.diff()[:, None]
+        """(tokens, width) -> (sequences, width). With `index_add_`, a GPU would add in another order on each run."""
+        tokens = torch.arange(len(values), dtype=torch.int32, device=values.device)
+        return functional.embedding_bag(tokens, values, self.bounds[:-1], mode="mean")
 
 
 class Batcher:
