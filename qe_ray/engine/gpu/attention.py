@@ -22,7 +22,9 @@ def attend(qkv: Tensor, batch: Batch, bias: Tensor | None) -> Tensor:
     padded_size = max(16, triton.next_power_of_2(size))
     grid = ((len(batch.bounds) - 1) * heads * tiles,)
     arguments = (qkv.contiguous(), batch.bounds, bias, attended, tiles, reach)
-    kernel[grid](*arguments, heads, size, padded_size, _QUERIES, _KEYS, num_warps=_WARPS, num_stages=_STAGES, **LAUNCH_OPTIONS)
+    kernel[grid](
+        *arguments, heads, size, padded_size, _QUERIES, _KEYS, num_warps=_WARPS, num_stages=_STAGES, **LAUNCH_OPTIONS
+    )
     return attended
 
 
