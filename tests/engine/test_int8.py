@@ -50,6 +50,7 @@ def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width, bi
 @pytest.mark.parametrize(
     ("product", "bits", "inputs"),
     [
+        (products.native_product, 7, 144),
         (products.native_product, 8, 144),
         (products.native_product, 10, 144),
         (products.paired_product, 7, 128),  # 2 groups are left over after the threes
@@ -62,8 +63,9 @@ def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width, bi
     ],
 )
 @pytest.mark.parametrize("rows", [1, 9, 200])
-def test_products_are_exact_on_the_whole_range(product, bits, inputs, rows):
-    if product is not products.float_product and not torch.cpu.get_capabilities().get("avx512_vnni"):
+def test_products_are_exact_on_the_whole_range(native, product, bits, inputs, rows):
+    needs_vnni = product in (products.paired_product, products.onednn_product)
+    if needs_vnni and not torch.cpu.get_capabilities().get("avx512_vnni"):
         pytest.skip("this processor has no AVX-512 VNNI")
     generator, limit = torch.Generator().manual_seed(rows), 2 ** (bits - 1)
     codes = (128 + torch.randint(1 - limit, limit, (rows, inputs), generator=generator)).to(rounding.code_type(bits))
@@ -74,6 +76,20 @@ def test_products_are_exact_on_the_whole_range(product, bits, inputs, rows):
     expected = sums * weights.steps * x.steps[:, None] + weights.biases[x.centres.long()]
     torch.testing.assert_close(product(weights, False)(x).double(), expected, rtol=1e-6, atol=1e-6)
     torch.testing.assert_close(product(weights, True)(x).double(), functional.gelu(expected), rtol=1e-6, atol=2e-4)
+
+
+@pytest.mark.parametrize("bits", [7, 8, 10])
+def test_avx2_is_enough_for_an_integer_product(native, bits):
+    assert products.fastest_int8_product(products.PANEL, 1024, bits, False) is not products.float_product
+
+
+@pytest.mark.parametrize("product", [products.native_product, products.onednn_product])
+def test_the_trial_sees_bytes_overflow(native, monkeypatch, product):
+    if rounding.bits_in_a_byte() == 8:
+        pytest.skip("this processor has VNNI")
+    monkeypatch.setattr(rounding, "bits_in_a_byte", lambda: 8)
+    assert products._works(product, products.PANEL, 256, 7, False)
+    assert not products._works(product, products.PANEL, 256, 8, False)
 
 
 def test_compensation_beats_rounding_to_the_nearest_on_unseen_correlated_inputs():

@@ -127,7 +127,8 @@ def test_other_machines_get_right_scores(native, wide_model, texts, tmp_path, va
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "int8 is computed in fp32" in done.stderr
+    if sabotage:
+        assert "int8 is computed in fp32" in done.stderr
     (fp32, int8), exact = json.loads(done.stdout), Scorer(wide_model, device="cpu").score(*texts)
     np.testing.assert_allclose(fp32, exact, rtol=0, atol=1e-5)
     assert 0 < np.sqrt(np.mean((int8 - exact) ** 2)) < 0.08 * exact.std()

@@ -91,6 +91,7 @@ class Int8Linear:
         if self.inputs <= _MOST_COMPENSATED_INPUTS.get(self.bits, 0):
             in_steps = _rotated(weight, scales) / steps[:, None]
             matrix = round_with_compensation(in_steps, _rotated(deviations, 1 / scales), largest_code(self.bits))
+            matrix = matrix.to(weight_type(self.bits))
         return [centres, 1 / scales, *to_panels(matrix, steps / rotation_size(self.inputs), biases)]
 
     def _means(self, rows: Tensor) -> Tensor:

@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from qe_ray.engine.int8.rounding import ZERO, Rounded, code_type, largest_code, weight_type
-from qe_ray.engine.products import fastest_product, has_onednn
+from qe_ray.engine.products import fastest_product, has_avx2_only, has_onednn
 from qe_ray.engine.trial import agrees, random_values
 
 _log = logging.getLogger(__name__)
 
-PANEL, GROUP_BYTES = 32, 4  # a product reads the weights of 32 outputs at a time, 4 bytes of each in turn
+# A product reads the weights of this many outputs at a time, 4 bytes of each in turn. They fill two registers.
+PANEL, GROUP_BYTES = 16 if has_avx2_only() else 32, 4
 
 
 class RoundedWeights(NamedTuple):
@@ -89,14 +90,15 @@ def onednn_product(weights: RoundedWeights, gelu: bool) -> Layer:
 
 @cache
 def fastest_int8_product(panel: int, inputs: int, bits: int, gelu: bool) -> Product:
-    """Ours is faster than oneDNN's with AVX-512 VNNI, but oneDNN also has AMX and the narrower AVX-VNNI."""
+    """Ours comes first, except on processors with AMX or the narrower AVX-VNNI, which only oneDNN uses."""
     capabilities = torch.cpu.get_capabilities()
     candidates = [native_product]
     is_amd = capabilities.get("sse4a")  # Intel's additions would take their turns with the multiplications
     if bits != 8 and is_amd:
         candidates.insert(0, paired_product)
-    if bits <= 8 and has_onednn():
-        candidates.insert(0 if capabilities.get("amx_int8") else len(candidates), onednn_product)
+    if code_type(bits) == torch.uint8 and has_onednn():
+        only_narrow_vnni = capabilities.get("avx_vnni") and not capabilities.get("avx512_vnni")
+        candidates.insert(0 if capabilities.get("amx_int8") or only_narrow_vnni else len(candidates), onednn_product)
     for product in candidates:
         if _works(product, panel, inputs, bits, gelu):
             return product
@@ -106,7 +108,7 @@ def fastest_int8_product(panel: int, inputs: int, bits: int, gelu: bool) -> Prod
 
 
 def _works(product: Product, outputs: int, inputs: int, bits: int, gelu: bool) -> bool:
-    """Without VNNI, oneDNN adds pairs of products in 16 bits, which overflow. These extreme values show that."""
+    """Without VNNI, pairs of products are added in 16 bits, which can overflow. These extreme values show that."""
     largest = largest_code(bits)
     codes = (ZERO + largest * random_values(19, inputs).sign()).to(code_type(bits))
     x = Rounded(codes, random_values(19).abs() / largest, torch.arange(19, dtype=torch.int32) % 2)
@@ -120,7 +122,7 @@ def _works(product: Product, outputs: int, inputs: int, bits: int, gelu: bool) -
 @cache
 def _warn_of_no_gain() -> None:
     _log.warning(
-        "No exact 8-bit product works here, so int8 is computed in fp32. It takes an x86 processor with VNNI or AMX, "
+        "No exact 8-bit product works here, so int8 is computed in fp32. It takes an x86 processor with AVX2, "
         "and layers whose widths are multiples of 16. The scores are right, but "
         "--precision fp32 would be faster and more exact."
     )

@@ -18,7 +18,7 @@ TELLING_CHANNELS = 256  # enough to tell which centre is nearer; either would gi
 class Rounded(NamedTuple):
     """Row i stands for (codes[i] - ZERO) * steps[i], measured from centre number centres[i]."""
 
-    codes: Tensor  # uint8, or int16 for more than 8 bits
+    codes: Tensor  # uint8, or int16 for more than `bits_in_a_byte`
     steps: Tensor
     centres: Tensor  # int32
 
@@ -30,12 +30,18 @@ def largest_code(bits: int) -> int:
     return 2 ** (bits - 1) - 1
 
 
+@cache
+def bits_in_a_byte() -> int:
+    """The most that this processor multiplies exactly as bytes. Without VNNI, two products of 8 bits can overflow."""
+    return 8 if any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni")) else 7
+
+
 def code_type(bits: int) -> torch.dtype:
-    return torch.uint8 if bits <= 8 else torch.int16
+    return torch.uint8 if bits <= bits_in_a_byte() else torch.int16
 
 
 def weight_type(bits: int) -> torch.dtype:
-    return torch.int8 if bits <= 8 else torch.int16
+    return torch.int8 if code_type(bits) == torch.uint8 else torch.int16
 
 
 def rotation_size(width: int) -> int:

@@ -91,12 +91,30 @@ class Value:
     def to_floats(self) -> Value:
         return self.emit("sitofp", self.ir, FLOATS)
 
+    def dot_halves(self, other: Value) -> Value:
+        """Multiplies the 16-bit halves of two vectors of words, and adds each word's two products.
+
+        LLVM recognises this as one instruction, vpmaddwd, at whatever width the processor has.
+        """
+        wide = ir.VectorType(WORD, 2 * LANES)
+        left, right = (self.emit("sext", value.viewed_as(HALVES).ir, wide) for value in (self, other))
+        products = left * right
+        return products.shuffled(range(0, 2 * LANES, 2)) + products.shuffled(range(1, 2 * LANES, 2))
+
+    def dot_bytes(self, signed: Value) -> Value:
+        """Multiplies the unsigned bytes of this vector by those of `signed`, and adds neighbours in 16 bits."""
+        results, half_of_halves = [], ir.VectorType(HALVES.element, LANES)
+        for half in (range(2 * LANES), range(2 * LANES, 4 * LANES)):
+            operands = (value.viewed_as(BYTES).shuffled(half) for value in (self, signed))
+            results.append(self.code.intrinsic("llvm.x86.avx2.pmadd.ub.sw", half_of_halves, *operands))
+        return results[0].shuffled(range(2 * LANES), results[1])
+
     def viewed_as(self, kind: ir.Type) -> Value:
         return self.emit("bitcast", self.ir, kind)
 
     def shuffled(self, lanes: Sequence[int], second: Value | None = None) -> Value:
         """Picks lanes of this vector. Those of `second` are numbered from 16."""
-        mask = ir.Constant(WORDS, list(lanes))
+        mask = ir.Constant(ir.VectorType(WORD, len(lanes)), list(lanes))
         return self.emit("shuffle_vector", self.ir, (second or self).ir, mask)
 
     def spread(self) -> Value:

@@ -19,16 +19,16 @@ from qe_ray.engine.native.sums import Panel, pair_rows, row_of_zeros, sums_of_ze
 if TYPE_CHECKING:
     from qe_ray.engine.int8.products import Layer, RoundedWeights
 
-_TILE_ROWS = 8  # with a panel's 2 vectors, 16 sums, which leave enough registers for the operands
 _TASKS_PER_THREAD = 8  # at least, so that none waits long for the last
 
 
 def layer(weights: RoundedWeights, gelu: bool, paired: bool) -> Layer:
     """The module `sums` says what a paired product is."""
-    if not features().get("avx512vnni"):
-        raise NotImplementedError("This processor lacks AVX-512 VNNI.")
+    if paired and not features().get("avx512vnni"):
+        raise NotImplementedError("Without AVX-512 VNNI, a product has no adders to spare.")
     panels, groups, width, _ = weights.panels.shape
     require_whole_vectors(width)
+    tile_size = _tile_size()
     panel = Panel(width, groups, weights.panels.dtype == torch.int8, groups - groups % 3 if paired else 0)
     matrix, offsets = weights.panels.view(torch.int32), torch.empty(panels * width, dtype=torch.int32)
     zeros = row_of_zeros(panel)
@@ -42,14 +42,19 @@ def layer(weights: RoundedWeights, gelu: bool, paired: bool) -> Layer:
         result = empty(rows, panels * width)
         # A task is one panel, for all rows unless that would leave threads idle.
         parts = -(-_TASKS_PER_THREAD * torch.get_num_threads() // panels)
-        task_rows = -(-rows // (parts * _TILE_ROWS)) * _TILE_ROWS
+        task_rows = -(-rows // (parts * tile_size)) * tile_size
         operands = (codes, row_terms, matrix, offsets)
         scaling = (x.steps, x.centres, weights.steps, weights.biases)
         arguments = (*operands, result, rows, task_rows, panels, *scaling)
-        _multiply(panels * parts, *arguments, scratch=_TILE_ROWS * width, panel=panel, gelu=gelu)
+        _multiply(panels * parts, *arguments, scratch=tile_size * width, panel=panel, gelu=gelu)
         return result
 
     return multiply
+
+
+def _tile_size() -> int:
+    """The rows that are multiplied together. Each has two registers of sums, and the operands need some too."""
+    return 8 if features().get("avx512f") else 4
 
 
 @Kernel
@@ -70,22 +75,23 @@ def _multiply(
     outputs, panel_size = panels * panel.outputs, panel.outputs * panel.groups
     first_column, first_row = code.task % panels * panel.outputs, code.task // panels * task_rows
     weights += first_column * panel.groups
+    tile_size = _tile_size()
     upcoming = Variable(code.threads * panel_size)
-    pace = (panel_size * _TILE_ROWS // panel.steps + task_rows) // task_rows
+    pace = (panel_size * tile_size // panel.steps + task_rows) // task_rows
 
     def prefetch() -> None:
         """The weights come from main memory, so the panel of this thread's next task is fetched during this one."""
         weights.prefetch(upcoming.value)
         upcoming.value += pace
 
-    for tile in code.range(first_row, (first_row + task_rows).at_most(rows), _TILE_ROWS):
-        tile_rows = [(tile + row).at_most(rows - 1) for row in range(_TILE_ROWS)]  # the last row repeats as padding
+    for tile in code.range(first_row, (first_row + task_rows).at_most(rows), tile_size):
+        tile_rows = [(tile + row).at_most(rows - 1) for row in range(tile_size)]  # the last row repeats as padding
         sums = tile_sums([codes + row * panel.groups for row in tile_rows], weights, panel, prefetch)
         # A loop over stored sums is as fast as finishing each in its register, and compiles several times faster.
         stored = code.scratch.viewed_as(torch.int32)
         for number, total in enumerate(chain.from_iterable(sums)):
             stored[number * LANES] = total
-        for row in code.range(tile, (tile + _TILE_ROWS).at_most(rows)):
+        for row in code.range(tile, (tile + tile_size).at_most(rows)):
             for lane in range(0, panel.outputs, LANES):
                 column = first_column + lane
                 total = stored[(row - tile) * panel.outputs + lane] - offsets[column]

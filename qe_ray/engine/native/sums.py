@@ -1,7 +1,8 @@
 """The exact sums of an integer product, for a few rows and one panel of weights.
 
 One instruction of AVX-512 VNNI takes a group of four bytes, or of two 16-bit numbers, multiplies it by 16 such
-groups of weights, and adds the results to 16 sums.
+groups of weights, and adds the results to 16 sums. With AVX2 alone that takes two instructions for 16-bit numbers, and
+three for bytes. The first of those three can overflow unless the bytes hold at most 7 bits.
 
 A *paired* product takes the groups in threes, and applies Winograd's identity (1968) to the first two:
 
@@ -21,7 +22,7 @@ from typing import NamedTuple
 import torch
 
 from qe_ray.engine.int8.rounding import ZERO
-from qe_ray.engine.native.compiler import Kernel
+from qe_ray.engine.native.compiler import Kernel, features
 from qe_ray.engine.native.functions import rows_of_task
 from qe_ray.engine.native.language import (
     BYTES,
@@ -125,8 +126,13 @@ def pair_rows(
 
 
 def _add_products(total: Variable, unsigned: Value, signed: Value, panel: Panel) -> None:
-    instruction = "vpdpbusd" if panel.has_bytes else "vpdpwssd"
-    total.value = signed.code.intrinsic(f"llvm.x86.avx512.{instruction}.512", WORDS, total.value, unsigned, signed)
+    if features().get("avx512vnni"):
+        instruction = "vpdpbusd" if panel.has_bytes else "vpdpwssd"
+        total.value = signed.code.intrinsic(f"llvm.x86.avx512.{instruction}.512", WORDS, total.value, unsigned, signed)
+    elif panel.has_bytes:
+        total.value += unsigned.dot_bytes(signed).dot_halves(signed.code.constant(1, HALVES))
+    else:
+        total.value += unsigned.dot_halves(signed)
 
 
 def _add_codes(left: Value, right: Value, panel: Panel) -> Value:
