@@ -1,11 +1,12 @@
 # Each target sets up what it needs in .venv.
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
-# unbabel-comet needs numpy<2, which has no build for Python 3.13 and later.
-COMET = $(shell $(BIN)/python -c 'import sys; print(",comet" * (sys.version_info < (3, 13)))')
 
-.PHONY: install demo test lint
+.PHONY: venv install demo test lint
+
+venv: $(BIN)/python$(PYTHON_VERSION)
 
 install: $(VENV)/.installed
 
@@ -20,16 +21,17 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(VENV)/.torch:
+$(BIN)/python$(PYTHON_VERSION):
+	@test ! -e $(VENV)/pyvenv.cfg || { echo "$(VENV) is not on Python $(PYTHON_VERSION). Delete it, and run make again." >&2; exit 1; }
+	@$(PYTHON) --version 2>&1 | grep -qF "Python $(PYTHON_VERSION)." || \
+		{ echo "qe-ray needs Python $(PYTHON_VERSION). Install it, or name it: make PYTHON=/path/to/python$(PYTHON_VERSION)" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0
-	touch $@
 
-$(VENV)/.installed: $(VENV)/.torch pyproject.toml
+$(VENV)/.installed: pyproject.toml | venv
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.torch pyproject.toml
-	$(BIN)/pip install --quiet -e ".[dev,cluster,excel,llm,s3,speech$(COMET)]"
-	$(BIN)/pip install --quiet --no-deps mbrs==0.1.8  # the oracle for MetricX, without its own pins
+$(VENV)/.installed-dev: pyproject.toml | venv
+	$(BIN)/pip install --quiet -e ".[dev,cluster,comet,excel,llm,s3,speech]"
+	$(BIN)/pip install --quiet --no-deps unbabel-comet==2.2.7 mbrs==0.1.8  # the oracles, without their own pins
 	touch $@
