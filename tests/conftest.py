@@ -50,16 +50,13 @@ def device(request):
 
 @pytest.fixture(scope="session")
 def comet():
-    """The oracle. CI must have it; elsewhere Python may be too new for it."""
+    """The oracle. CI must have it."""
     from qe_ray.models.comet.model import has_comet
-    from qe_ray.models.comet.unbabel_engine import quiet_lightning
+    from qe_ray.models.comet.unbabel_engine import import_comet
 
     if not has_comet() and not os.environ.get("CI"):
         pytest.skip("unbabel-comet is not installed")
-    with quiet_lightning():
-        import comet
-
-    return comet
+    return import_comet()
 
 
 @pytest.fixture(scope="session")

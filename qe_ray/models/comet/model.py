@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import importlib.util
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from qe_ray.devices import loading_on
@@ -112,12 +112,16 @@ class ReferenceModel(CometModel):
 
 
 def has_comet() -> bool:
-    return importlib.util.find_spec("comet") is not None
+    """Whether unbabel-comet can run. It is installed without its pins, so pip does not see to that."""
+    from importlib.metadata import version
+
+    modules = ("comet", "entmax", "pytorch_lightning", "scipy", "torchmetrics", "transformers")
+    return all(map(find_spec, modules)) and version("transformers").startswith("4.")
 
 
 def require_comet(purpose: str) -> None:
     if not has_comet():
         raise UserError(
-            f"{purpose} needs unbabel-comet. In a clone of qe-ray, with Python 3.11 or 3.12, "
-            'run: pip install ".[comet]"'
+            f"{purpose} needs unbabel-comet, beside transformers 4. In a clone of qe-ray, run: "
+            'pip install ".[comet]" && pip install --no-deps unbabel-comet==2.2.7'
         )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,18 @@ def quiet_lightning() -> Iterator[None]:
         logging.disable(before)
 
 
+def import_comet() -> ModuleType:
+    """unbabel-comet imports a private class of functools that Python 3.14 has dropped.
+
+    It holds the keys of a cache there, and a tuple does the same.
+    """
+    vars(functools).setdefault("_HashedSeq", tuple)
+    with quiet_lightning():
+        import comet
+
+    return comet
+
+
 class CometEngine:
     """Runs unbabel-comet's own steps, but not its `predict`.
 
@@ -44,10 +58,8 @@ class CometEngine:
         """Builds COMET's class itself: its own loader unpickles freely and overlooks missing weights."""
         self.settings, self.tokeniser = checkpoint.settings, CometTokeniser(checkpoint)
         self.device, self.batch_size = torch.device(device), 16
+        model_class = import_comet().models.str2model[self.settings.family]
         with quiet_lightning():
-            from comet.models import str2model
-
-            model_class = str2model[self.settings.family]
             accepted = inspect.signature(model_class.__init__).parameters
             arguments = {key: value for key, value in checkpoint.comet_arguments.items() if key in accepted}
             local = {"pretrained_model": str(checkpoint.tokenizer_path.parent), "load_pretrained_weights": False}
