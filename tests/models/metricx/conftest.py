@@ -31,10 +31,6 @@ def mt5_tokenizer(metricx):
     if not all(map(importlib.util.find_spec, ["mbrs", "transformers"])) and not os.environ.get("CI"):
         pytest.skip("transformers and mbrs are not both installed")
     from transformers import T5TokenizerFast
-    from transformers.utils import sentencepiece_model_pb2_new as schema
 
-    # transformers prefers sentencepiece's own schema, which fails to import beside unbabel-comet's protobuf.
-    converter = importlib.import_module("transformers.convert_slow_tokenizer")
-    with pytest.MonkeyPatch.context() as patch, pytest.warns(UserWarning, match="byte fallback"):
-        patch.setattr(converter, "import_protobuf", lambda: schema)
+    with pytest.warns(UserWarning, match="byte fallback"):
         return T5TokenizerFast.from_pretrained(metricx, extra_ids=0, legacy=True)
