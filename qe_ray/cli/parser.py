@@ -56,7 +56,7 @@ class Parser(argparse.ArgumentParser):
     """A parser that never drops a value in silence. For a switch that sets a value, pass `nargs=0, const=...`."""
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(argument_default=argparse.SUPPRESS, **settings)
+        super().__init__(argument_default=argparse.SUPPRESS, suggest_on_error=True, **settings)
         self.register("action", None, _Store)
         self.register("action", "store", _Store)
         self.table: argparse.Action | None = None  # the TABLE argument

@@ -76,3 +76,10 @@ def test_tables_stand_before_two_outputs_or_on_either_side_of_one(line, table, o
     for mistake in ("-o best.txt", "-o clean.en clean.de a.csv"):
         with pytest.raises(SystemExit):
             parser.parse_args(mistake.split())
+
+
+@pytest.mark.parametrize(("line", "meant"), [("scoer a.csv", "score"), ("score a.csv --device cdua", "cuda")])
+def test_a_misspelt_command_or_choice_gets_a_suggestion(capsys, line, meant):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(line.split())
+    assert f"maybe you meant '{meant}'?" in capsys.readouterr().err
