@@ -6,10 +6,11 @@ import bz2
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
-import pyarrow as pa
+from qe_ray.errors import UserError
 
 DAMAGE_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
@@ -19,22 +20,19 @@ def _open_gzip(file: IO[bytes], mode: str) -> Any:
     return gzip.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
 
 
-def _open_zstandard(file: IO[bytes], mode: str) -> Any:
-    stream = pa.CompressedInputStream if mode == "rb" else pa.CompressedOutputStream
-    return stream(_LeftOpen(file), "zstd")
-
-
-class _LeftOpen:
-    """A file that stays open when Arrow closes the stream on top of it, as it does under the other compressors."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
-
-    def close(self) -> None:
-        pass
+@contextmanager
+def _open_zstandard(file: IO[bytes], mode: Any) -> Iterator[Any]:
+    try:
+        from compression import zstd
+    except ImportError as error:
+        raise UserError("This Python was built without libzstd. Convert .zst files with the zstd command.") from error
+    # With a checksum, as that command writes it. Without one, a damaged file can be read as other text.
+    options: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1} if mode == "wb" else {}
+    try:
+        with zstd.open(file, mode, options=options) as stream:
+            yield stream
+    except zstd.ZstdError as error:
+        raise OSError(error) from error
 
 
 COMPRESSORS: dict[str, Callable[[IO[bytes], str], Any]] = {

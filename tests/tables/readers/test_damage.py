@@ -96,6 +96,13 @@ def test_a_corrupt_archive_is_named(tmp_path, whole_files, suffix):
         read(path)
 
 
+def test_one_changed_letter_in_a_zst_that_we_wrote_is_noticed(tmp_path):
+    qe_ray.filter([{"src": "Hello", "mt": "Hallo", "qe_score": 1}], path := tmp_path / "a.csv.zst", min_score=0)
+    path.write_bytes(path.read_bytes().replace(b"Hallo", b"Hullo"))  # so short a text is stored as it is
+    with pytest.raises(UserError, match="damaged"):
+        read(path)
+
+
 @pytest.mark.parametrize("depth", [70, 900, 2000])
 @pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
 def test_deep_json_is_refused_by_line(tmp_path, depth, opening, closing):
