@@ -115,7 +115,7 @@ class Plan:
             fresh = pa.concat_tables([*carried, fresh.sort_by(shared_text) if model.by_source else fresh])
             cost = np.cumsum(np.maximum(_share_of_unit(fresh.drop_columns("key")), unit_bytes / _UNIT_ROWS))
             start = 0
-            for stop in np.flatnonzero(np.diff(cost // unit_bytes)) + 1:
+            for stop in (np.flatnonzero(np.diff(cost // unit_bytes)) + 1).tolist():
                 yield fresh.slice(start, stop - start)
                 start = stop
             carried = [fresh.slice(start)]
