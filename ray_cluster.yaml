@@ -20,7 +20,8 @@ available_node_types:
     resources: {CPU: 0}  # it runs the driver and no actors
     node_config:
       InstanceType: m6i.xlarge
-      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      # Ubuntu 26.04 has Python 3.14.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-26.04/latest/ami-id
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}
@@ -42,11 +43,11 @@ file_mounts:
   ~/.ray/auth_token: ~/.ray/auth_token
 
 setup_commands:
-  # At first boot, the system's own updates hold apt's locks.
+  # At first boot, the system's own updates hold apt's locks. The compiler and the headers are for pycld2.
   - >-
     test -x ~/venv/bin/pip || for attempt in $(seq 60); do
-    sudo apt-get update && sudo apt-get install -y python3-venv && break; sleep 10; done
-  - test -x ~/venv/bin/pip || python3 -m venv ~/venv
+    sudo apt-get update && sudo apt-get install -y g++ python3.14-dev python3.14-venv && break; sleep 10; done
+  - test -x ~/venv/bin/pip || python3.14 -m venv ~/venv
   - grep -q RAY_AUTH_MODE ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0' >> ~/.bashrc
   - chmod 600 ~/.ray/auth_token
   - ~/venv/bin/pip install uv
