@@ -189,4 +189,4 @@ def test_a_refused_key_is_not_tried_again(gateway):
     gateway.fault, gateway.failures = 403, 1000
     with pytest.raises(UserError, match="your access to it"):
         qe_ray.evaluate("s3://bucket/a.csv")
-    assert gateway.requests == 1
+    assert gateway.requests == 2  # s3fs asks for the file, and then for a folder of that name
