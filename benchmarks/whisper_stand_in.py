@@ -37,7 +37,7 @@ def build_random(folder: Path, width: int = 1280) -> Path:
     config = transformers.WhisperConfig.from_pretrained(TINY)
     config.update({"num_mel_bins": _MEL_BINS, "vocab_size": config.vocab_size + 1, "d_model": width})
     config.init_std = 1.8 / width**0.5  # with smaller weights, it writes the same for every clip
-    config.update({"encoder_layers": 3, "decoder_layers": 2, "max_target_positions": 48, "max_length": 48})
+    config.update({"encoder_layers": 3, "decoder_layers": 2, "max_target_positions": 48})
     for stack in ("encoder", "decoder"):
         config.update({f"{stack}_attention_heads": width // 64, f"{stack}_ffn_dim": 4 * width})
     torch.manual_seed(0)
