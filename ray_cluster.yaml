@@ -51,7 +51,7 @@ setup_commands:
   - grep -q RAY_AUTH_MODE ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0' >> ~/.bashrc
   - chmod 600 ~/.ray/auth_token
   - ~/venv/bin/pip install uv
-  - ~/venv/bin/uv pip install --python ~/venv -r ~/qe-ray/pyproject.toml --extra cluster --extra s3 "ray==2.61.0" "torch==2.13.0" boto3
+  - ~/venv/bin/uv pip install --python ~/venv -r ~/qe-ray/pyproject.toml --extra cluster --extra s3 "ray==2.61.0" "torch==2.16.0" boto3
 head_setup_commands:
   - ~/venv/bin/python ~/qe-ray/pin_image.py ~/ray_bootstrap_config.yaml
 worker_setup_commands: []

@@ -26,6 +26,7 @@ def test_cluster_file_is_valid_current_and_closed(monkeypatch):
     ):
         if requirement.name in ("ray", "torch"):
             assert setup.partition(f'"{requirement.name}==')[2].partition('"')[0] in requirement.specifier
+    assert f"python{(ROOT / '.python-version').read_text().strip()} -m venv" in setup
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
     assert all("RAY_AUTH_MODE=token" in config[f"{node}_start_ray_commands"][-1] for node in ("head", "worker"))
     assert config["available_node_types"]["gpu"]["min_workers"] == 0
