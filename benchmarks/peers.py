@@ -59,15 +59,13 @@ def load(peer: str, model: Any, precision: str, exports: Path) -> Score:
 
 def _unbabel_comet(model: CometModel, precision: str) -> Score:
     from qe_ray.engine.kernels import DTYPES
-    from qe_ray.models.comet.unbabel_engine import SAMPLE_KEYS, quiet_lightning
+    from qe_ray.models.comet.unbabel_engine import SAMPLE_KEYS, import_comet, quiet_lightning
 
-    # This process was spawned, and so would its loader processes be. An ordinary user's are forked, which is faster.
+    # Its loader processes start fastest by forking, which is also what its own versions of Python do.
     if "fork" in multiprocessing.get_all_start_methods():
         multiprocessing.set_start_method("fork", force=True)
     with quiet_lightning():
-        from comet import load_from_checkpoint
-
-        peer = load_from_checkpoint(model.files[CHECKPOINT]).to(model.device, DTYPES[precision])
+        peer = import_comet().load_from_checkpoint(model.files[CHECKPOINT]).to(model.device, DTYPES[precision])
     peer.cpu = lambda: peer  # its best case: Lightning would move it to the host after each call
 
     def score(rows: Rows, batch_size: int) -> np.ndarray:

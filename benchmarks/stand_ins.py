@@ -76,16 +76,15 @@ def build_with_comet(
     folder: Path, encoder: str | Path, family: str = "cometkiwi", pretrained: bool = False, **changes: Any
 ) -> Path:
     """unbabel-comet's own class, with uneven layer weights and a head whose scores spread widely."""
-    from comet.models import str2model
-
-    from qe_ray.models.comet.unbabel_engine import quiet_lightning
+    from qe_ray.models.comet.unbabel_engine import import_comet, quiet_lightning
     from qe_ray.models.files import repository
 
     config = json.loads(repository(str(encoder)).get("config.json").read_text())
     identifier, arguments = _arguments(family, str(encoder), config, changes)
+    model_class = import_comet().models.str2model[identifier]
     torch.manual_seed(0)
     with quiet_lightning(), torch.no_grad():
-        model = str2model[identifier](**arguments, load_pretrained_weights=pretrained).eval()
+        model = model_class(**arguments, load_pretrained_weights=pretrained).eval()
         for name, parameter in model.named_parameters():
             if not (pretrained and name.startswith("encoder.")):
                 parameter.copy_(_random(name, tuple(parameter.shape)))
