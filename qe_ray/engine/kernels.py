@@ -11,7 +11,7 @@ from torch.nn import functional
 from qe_ray.engine.attention import Attention, fastest_attention
 from qe_ray.engine.int8.layer import Int8Linear
 from qe_ray.engine.norms import fastest_norm
-from qe_ray.engine.products import AVX2_TILE, Linear, cpu_multiplies, fastest_product, tiled_product
+from qe_ray.engine.products import Linear, cpu_multiplies, fastest_product, rows_to_fill_tiles, tiled_product
 
 # (residual stream, a sublayer's output) -> (the new stream, the next sublayer's input)
 Norm = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -41,7 +41,7 @@ class Kernels:
 
     def pad(self, rows: Tensor) -> Tensor:
         """Adds the rows of zeros that linear layers need on some processors."""
-        missing = -len(rows) % AVX2_TILE if self.product is tiled_product else 0
+        missing = rows_to_fill_tiles(len(rows)) if self.product is tiled_product else 0
         return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
 
     def linear(

@@ -15,9 +15,9 @@ from qe_ray.engine.trial import agrees, random_values, tolerance_of
 Linear = Callable[[Tensor], Tensor]
 Product = Callable[[Tensor, Tensor | None, bool], Linear]  # (weight, bias, whether GELU follows)
 
-# With AVX2, oneDNN's 1x1 convolution is a fifth faster than its matrix product. It repacks the weights
-# whenever the image's width changes, so rows go in as images of one width.
-AVX2_TILE = 192
+# With AVX2, oneDNN's 1x1 convolution is a fifth faster than its matrix product. Rows go in as images of one width,
+# because it repacks the weights for most others. It seldom does for the narrow image's multiples, which suit few rows.
+AVX2_TILE, _NARROW_TILE = 192, 48
 
 
 def has_onednn() -> bool:
@@ -56,13 +56,17 @@ def onednn_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
     return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *fused)
 
 
+def rows_to_fill_tiles(rows: int) -> int:
+    return -rows % (_NARROW_TILE if rows < AVX2_TILE else AVX2_TILE)
+
+
 def tiled_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
-    """The number of rows must be a multiple of AVX2_TILE."""
+    """The rows must fill whole tiles."""
     geometry, width = ([0, 0], [1, 1], [1, 1], 1), weight.shape[1]
     packed = torch.ops.mkldnn._reorder_convolution_weight(weight[..., None, None], *geometry, [8, width, 1, AVX2_TILE])
 
     def layer(x: Tensor) -> Tensor:
-        images = x.view(-1, 1, AVX2_TILE, width).permute(0, 3, 1, 2)
+        images = x.view(-1, 1, min(len(x), AVX2_TILE), width).permute(0, 3, 1, 2)
         result = torch.ops.mkldnn._convolution_pointwise(images, packed, bias, *geometry, "none", [], "")
         rows = result.permute(0, 2, 3, 1).reshape(len(x), -1)
         return torch.ops.aten.gelu_(rows) if gelu else rows

@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 
 from qe_ray import Scorer
-from qe_ray.engine import attention, norms
+from qe_ray.engine import attention, norms, products
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import agrees, random_values
 
@@ -61,6 +61,13 @@ def test_native_norm(native, device, dtype, pre_norm):
     assert (hidden.dtype, operand.dtype) == (torch.float32, dtype)
     assert_close(hidden, total if pre_norm else normed, torch.float32)
     assert_close(operand, normed, dtype)
+
+
+@pytest.mark.parametrize(("rows", "padded"), [(1, 48), (48, 48), (56, 96), (145, 192), (193, 384)])
+def test_tiled_product_pads_few_rows_less(native, rows, padded):
+    assert rows + products.rows_to_fill_tiles(rows) == padded
+    x, weight, bias = random_values(padded, 64), random_values(80, 64) / 8, random_values(80)
+    assert_close(products.tiled_product(weight, bias, False)(x), x.double() @ weight.double().T + bias, torch.float32)
 
 
 def test_machine_code_is_reused_unless_it_is_damaged(native, tmp_path, monkeypatch):
