@@ -3,8 +3,6 @@
 With --model: ten pairs from the command line, beside comet-score.
 """
 
-from __future__ import annotations
-
 import random
 import sys
 import tempfile

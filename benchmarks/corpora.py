@@ -1,7 +1,5 @@
 """Large tables made from small ones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

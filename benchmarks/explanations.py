@@ -3,8 +3,6 @@
 Takes MQM ratings with a `document` column. The first documents are for fitting, and the others are held out.
 """
 
-from __future__ import annotations
-
 import logging
 import time
 

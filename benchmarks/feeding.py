@@ -1,7 +1,5 @@
 """The tokens a second that one core can tokenise and pack for a GPU: an actor whose model has no blocks at all."""
 
-from __future__ import annotations
-
 import tempfile
 import time
 from pathlib import Path

@@ -6,8 +6,6 @@ The server is a mock in this process, which waits and then lists one error. The 
 requests in flight divided by that wait.
 """
 
-from __future__ import annotations
-
 import sys
 import tempfile
 import time

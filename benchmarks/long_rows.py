@@ -3,8 +3,6 @@
 Each table holds paragraphs with human scores. The damage replaces or removes the last quarter of a translation.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -3,8 +3,6 @@
 Each table has one language pair and a `cometkiwi` column. Needs: pip install --no-deps subset2evaluate
 """
 
-from __future__ import annotations
-
 import json
 import sys
 import tempfile

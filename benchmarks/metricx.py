@@ -3,8 +3,6 @@
 The peer has every advantage: its rows come tokenised and sorted by length, and several batch sizes are tried.
 """
 
-from __future__ import annotations
-
 import tempfile
 import time
 from pathlib import Path

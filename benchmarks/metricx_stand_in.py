@@ -1,7 +1,5 @@
 """Folders in the layout of the released MetricX, for tests and benchmarks. Their scores mean nothing."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from pathlib import Path

@@ -3,8 +3,6 @@
 As a script it stands in for theirs: python -m benchmarks.organisers ROWS.jsonl SCORES.txt
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from collections import defaultdict

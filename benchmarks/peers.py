@@ -1,7 +1,5 @@
 """Other ways to run the same model. Each loader gives a function from (rows, batch size) to scores."""
 
-from __future__ import annotations
-
 import importlib.util
 import multiprocessing
 import threading

@@ -4,8 +4,6 @@ It reports the driver's peak memory, when the first file was done, and what the 
 With --faults, the driver is killed a third of the way through, and a node is removed during the second try.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os

@@ -4,8 +4,6 @@ Each table has one language pair, texts, systems and `cometkiwi`. Its other colu
 All measures are × 100.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 import tempfile

@@ -5,8 +5,6 @@
 Each reading runs in a fresh process, through all batches and all columns; the time leaves out its imports.
 """
 
-from __future__ import annotations
-
 import csv
 import json
 import sys

@@ -1,7 +1,5 @@
 """The arguments and the output that every benchmark shares."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Speech synthesised with espeak-ng, for the tests and the benchmarks of `transcribe`."""
 
-from __future__ import annotations
-
 import io
 import json
 import subprocess

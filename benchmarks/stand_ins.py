@@ -3,8 +3,6 @@
 python -m benchmarks.stand_ins FOLDER   builds COMETKiwi-22's shape on XLM-R-large's weights.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import shutil

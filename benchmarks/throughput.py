@@ -4,8 +4,6 @@ Each contender holds its model in a process of its own, and they take turns on t
 are not installed are left out. Needs neither a network (pass --tokenizer), Ray nor Polars, and for JSONL no Arrow.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import multiprocessing

@@ -3,8 +3,6 @@
 Nothing is computed or timed. Each operator is charged with one pass over each of its inputs and outputs.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from typing import Any
 

@@ -4,8 +4,6 @@ Every clip is distinct, so nothing is gained from repeated rows. Both sides load
 within their time, and neither imports its libraries there.
 """
 
-from __future__ import annotations
-
 import argparse
 import time
 from collections.abc import Callable

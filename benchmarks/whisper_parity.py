@@ -1,7 +1,5 @@
 """Holds `transcribe` to transformers' pipeline in fp32, on short and long clips that espeak-ng speaks."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 python -m benchmarks.whisper_stand_in FOLDER   builds a random one of that model's width, with fewer layers.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Files that only save time. One that is damaged, or cannot be written, is made again."""
 
-from __future__ import annotations
-
 import contextlib
 import mmap
 import os

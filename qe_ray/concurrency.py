@@ -1,19 +1,14 @@
 """Many calls at once, for work that only waits for a server."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from qe_ray.console import say
 from qe_ray.formatting import counted
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _GRACE_SECONDS = 60  # for the calls that are under way when the work ends early
 _stopping: ContextVar[threading.Event] = ContextVar("stopping")
@@ -29,7 +24,7 @@ def pause(seconds: float) -> None:
         raise _Stopped
 
 
-class Workers(Generic[Item, Result]):
+class Workers[Item, Result]:
     """Threads that call `function` on each item, from when the `with` block begins.
 
     The first error stops them all. However the block ends, no new call starts, and those under way get time to

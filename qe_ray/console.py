@@ -1,7 +1,5 @@
 """Progress for people. The command line shows it on standard error; a library call logs it."""
 
-from __future__ import annotations
-
 import logging
 import os
 import sys

@@ -1,7 +1,5 @@
 """What this process may compute on."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

@@ -1,7 +1,5 @@
 """Word scores for the rows of a table, and the choice of the layers or heads that give them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

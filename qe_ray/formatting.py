@@ -1,7 +1,5 @@
 """Plain words and plain tables for people."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

@@ -1,7 +1,5 @@
 """The choices and limits that Python and the command line share. Imports nothing heavy."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """IWSLT 2026 submission files: one number a line, in the input's order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 import numpy as np

@@ -6,8 +6,6 @@ as another item than the first, so that the n-grams which two texts match are th
 counts the holders of each item, and a second pass looks those counts up.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

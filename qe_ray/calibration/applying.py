@@ -1,7 +1,5 @@
 """Turning a table's scores into the variants of a calibration. All are on the scale of s, and higher is better."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from qe_ray.calibration.calibration import Calibration

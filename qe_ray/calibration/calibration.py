@@ -1,7 +1,5 @@
 """A fitted calibration: where it comes from, and which scores it may be applied to."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace

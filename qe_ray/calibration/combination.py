@@ -5,8 +5,6 @@ of its lead in the weighted sum of features. That sum only compares rows of one 
 sources, it is stretched to the first metric's spread and added to that metric's mean for the source.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -6,8 +6,6 @@ follows the score. The other half counts how often each member of the family hol
 a level gets the narrowest member that did so often enough.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields

@@ -1,7 +1,5 @@
 """What a combination knows about each row. No feature needs human scores, so any table has them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import NamedTuple
 

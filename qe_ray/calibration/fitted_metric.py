@@ -1,7 +1,5 @@
 """What a calibration remembers of a metric, and whether other scores can be that metric's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product

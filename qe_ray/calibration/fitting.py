@@ -1,7 +1,5 @@
 """Fitting ε, the partition's temperature and the combination to training labels, and estimating what they gain."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass

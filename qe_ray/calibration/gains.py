@@ -1,7 +1,5 @@
 """Each variant's gain over raw scores, with a bootstrap interval over groups, as calibration.json stores it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -12,8 +12,6 @@ For the scores 10, 11, 30 at temperature 10: all apart earn (0.10 + 0.96 + 0.96)
 tying the first two earns (0.96 + 0.96) / √2 = 1.36. The result is 10.5, 10.5, 30.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from qe_ray.evaluation.groups import over_groups, sort_within_groups

@@ -1,7 +1,5 @@
 """Reads calibration.json, and refuses one that is damaged or cannot be meant."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The command line: arguments and terminal output, and no logic."""
 
-from __future__ import annotations
-
 import argparse
 import atexit
 import errno

@@ -1,7 +1,5 @@
 """The arguments that several commands share. Each function adds some to a parser, or to a group of one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from qe_ray import options

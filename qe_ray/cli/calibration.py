@@ -1,7 +1,5 @@
 """The commands that hold scores against human judgement: calibrate, submit, evaluate and intervals."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import fields
 from typing import Any

@@ -1,7 +1,5 @@
 """comet-score's options and outputs, for people who come from it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The commands that act on scores: compare, rerank, mbr, filter, explain and postedit."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import qe_ray

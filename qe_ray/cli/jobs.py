@@ -1,7 +1,5 @@
 """The commands that run the whole job: demo and run."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import qe_ray

@@ -4,8 +4,6 @@ Arguments have the names of the Python functions' keywords. One that is left out
 defaults live in those functions.
 """
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Callable, Sequence

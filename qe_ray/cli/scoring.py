@@ -1,7 +1,5 @@
 """The commands that run or fetch a model: score, transcribe, verify and fetch."""
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

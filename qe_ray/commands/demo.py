@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from qe_ray.commands.run import RunResult, run
 from qe_ray.options import DEMO_OUTPUT, OPEN_MODEL, SAMPLE, ModelOptions
 from qe_ray.tables.locations import PathLike

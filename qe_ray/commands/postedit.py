@@ -1,7 +1,5 @@
 """Has an LLM correct the translations that score badly."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """The whole job, in six steps: check, score, calibrate, submit, evaluate, record."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass

@@ -4,8 +4,6 @@ Test sets repeat sentences such as "Thank you.". If the candidates of both were 
 lost and every later line would shift, so a repeat is either told apart or refused.
 """
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

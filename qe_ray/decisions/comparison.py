@@ -1,7 +1,5 @@
 """How sure the order of the systems is: intervals, paired tests, clusters and differences from a baseline."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

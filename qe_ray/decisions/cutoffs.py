@@ -4,8 +4,6 @@ This is a radix selection. Each pass over the scores counts one more byte of the
 down, and so settles that byte of the score sought.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which rows of a corpus to keep."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator

@@ -1,7 +1,5 @@
 """The table for a paper: a row for each system and a column for each metric."""
 
-from __future__ import annotations
-
 from itertools import groupby
 
 from qe_ray.decisions.comparison import Comparison

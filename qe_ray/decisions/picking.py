@@ -1,7 +1,5 @@
 """The best candidate of each source."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The rows that an LLM is to correct, and the table in which its corrections compete with them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The order of a table's systems. `compare` and the evaluation report both take it from here."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property

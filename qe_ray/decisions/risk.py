@@ -1,7 +1,5 @@
 """Minimum Bayes risk: the candidate that agrees best with its source's other candidates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

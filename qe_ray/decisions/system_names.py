@@ -1,7 +1,5 @@
 """Short names for systems that are named after their files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath

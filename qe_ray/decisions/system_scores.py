@@ -1,7 +1,5 @@
 """From the scores of rows to the score of a system: their mean, or for BLEU and chrF the corpus figure."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 import pyarrow as pa

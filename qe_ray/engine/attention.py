@@ -4,8 +4,6 @@ A relative-position `bias` is (heads, 2 * reach + 1) in fp32, with a reach of at
 The scaled logit of a query and a key gets bias[head, reach + key - query].
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any

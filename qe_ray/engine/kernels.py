@@ -1,7 +1,5 @@
 """The steps of a transformer that depend on the device and the precision: linear layers, norms and attention."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import torch

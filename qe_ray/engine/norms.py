@@ -1,7 +1,5 @@
 """The step between two sublayers: add the last one's output to the residual stream, normalise, and cast."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 

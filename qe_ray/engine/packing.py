@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ from qe_ray.engine.streams import side_by_side
 from qe_ray.engine.transfers import upload
 
 Tokens = list[int]
-T = TypeVar("T")
 
 GPU_BATCH_TOKENS = 32768
 _STREAM_TOKENS = 512
@@ -86,7 +84,7 @@ class Batcher:
     def pack(self, sequences: Sequence[Tokens]) -> Batch:
         return Batch.pack(sequences, self.device, self.pad_id)
 
-    def map(self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> tuple[list[T], np.ndarray]:
+    def map[T](self, sequences: Sequence[Tokens], compute: Callable[[Batch], T]) -> tuple[list[T], np.ndarray]:
         """Runs `compute` on batches, perhaps on several at once.
 
         Gives the batches' results, and the place that each sequence has when those are laid end to end.
@@ -115,7 +113,7 @@ class Batcher:
         order = [index for indices, _ in results for index in indices]
         return [result for _, result in results], np.argsort(order)
 
-    def map_each(self, sequences: Sequence[Tokens], compute: Callable[[Batch], Sequence[T]]) -> list[T]:
+    def map_each[T](self, sequences: Sequence[Tokens], compute: Callable[[Batch], Sequence[T]]) -> list[T]:
         """For a `compute` that gives one result for each sequence of its batch. Gives them in the sequences' order."""
         batches, places = self.map(sequences, compute)
         results = list(chain.from_iterable(batches))

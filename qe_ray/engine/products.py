@@ -1,7 +1,5 @@
 """Linear layers in floating point. Each function here takes a weight and a bias, and gives the layer."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Callable
 from functools import cache

@@ -3,22 +3,16 @@
 A batch then stays in one core's caches, no core waits for another after each kernel, and none idles while Python runs.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
-U = TypeVar("U")
 
-
-def side_by_side(compute: Callable[[T], U], batches: Sequence[T]) -> list[U]:
+def side_by_side[T, U](compute: Callable[[T], U], batches: Sequence[T]) -> list[U]:
     return list(_single_threads(torch.get_num_threads()).map(torch.inference_mode()(compute), batches))
 
 

@@ -3,8 +3,6 @@
 As in the BERT encoder, only products and attention run in the chosen precision, and the residual stream is fp32.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What a T5 does between its products, in plain torch. The twins in `native.t5` and `gpu.t5` do each in one pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Copies between the host and a device that let a GPU go on with its work."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

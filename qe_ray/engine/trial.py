@@ -1,7 +1,5 @@
 """Fast kernels lean on private operators, compilers and particular hardware, so each is tried before it is used."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from importlib import import_module

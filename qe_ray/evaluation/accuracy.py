@@ -1,7 +1,5 @@
 """Pairwise accuracy with ties, and its tie calibration (Deutsch, Foster and Freitag, 2023)."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

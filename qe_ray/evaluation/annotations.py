@@ -1,7 +1,5 @@
 """Measures a table's word scores and error spans against its `human_spans`, for each language pair."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The measures of each metric on the rows of one language pair, and their average over language pairs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

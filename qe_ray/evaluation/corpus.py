@@ -4,8 +4,6 @@ sacrebleu counts the n-grams. Its formulas take one corpus at a time, and a pair
 them, so they are written here for arrays. The tests hold both, and the paired test, to sacrebleu's own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rows laid out group by group, as the kernels take them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 

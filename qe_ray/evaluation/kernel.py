@@ -4,15 +4,11 @@ Importing numba and loading a cached kernel takes half a second, and the first c
 with less work than that runs the same function as plain Python.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _MOST_PYTHON_STEPS = 200_000  # each takes about a microsecond
 _unregistered: list[Callable[..., Any]] = []
@@ -23,7 +19,7 @@ def worth_compiling(steps: int) -> bool:
     return steps > _MOST_PYTHON_STEPS
 
 
-def subroutine(function: F) -> F:
+def subroutine[F: Callable[..., Any]](function: F) -> F:
     """Marks a function that kernels call."""
     _unregistered.append(function)
     return function

@@ -1,7 +1,5 @@
 """Every measure of every metric of a table, for each language pair and on average."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import chain, combinations
 from typing import Any

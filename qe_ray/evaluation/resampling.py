@@ -1,7 +1,5 @@
 """Seeded bootstrap intervals and paired permutation tests. Rows are the units that get resampled."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -5,8 +5,6 @@ pairwise accuracy (Thompson et al., 2024) also asks how sure each is: if humans 
 the metric does so with p = 0.21, that pair counts 0.8.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Kendall's τ_b within groups, for many bucket widths at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ The measures of word scores are those of the Eval4NLP 2021 task on explainable q
 within a segment, and averaged over the segments that have both right and wrong words.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

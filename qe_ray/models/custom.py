@@ -1,7 +1,5 @@
 """A user's own model, named as `package.module:Class`."""
 
-from __future__ import annotations
-
 import pkgutil
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The engine of every model that embeds each text by itself, and then compares the vectors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """Finds a model's files in a folder or on the Hub, and explains why when it cannot."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -4,8 +4,6 @@ A row that overflows is cut in two at a sentence end of each text, and so are th
 fits. Its score is the mean of its pieces' scores, weighted by their length. Rows that fit keep their score.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any

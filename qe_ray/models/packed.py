@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 from qe_ray.devices import loading_on
 from qe_ray.errors import UserError
@@ -23,9 +23,6 @@ class PackedNetwork(Protocol):
 
     encoder: Any
 
-
-A = TypeVar("A", bound="Tokeniser")
-B = TypeVar("B", bound=PackedNetwork)
 
 # Rough and low, in FLOP/s: they only size units and decide whether starting Ray is worth it.
 _CPU_THREAD_SPEED, _GPU_HALF_SPEED, _GPU_FULL_SPEED = 6e10, 5e13, 1e13
@@ -63,7 +60,9 @@ class PackedModel(Model):
     def published_scores(self) -> PublishedScores | None:
         return None
 
-    def load_both(self, tokeniser: Callable[[], A], network: Callable[[Kernels], B]) -> tuple[A, B]:
+    def load_both[A: Tokeniser, B: PackedNetwork](
+        self, tokeniser: Callable[[], A], network: Callable[[Kernels], B]
+    ) -> tuple[A, B]:
         """Reads the tokenizer in a thread while the weights are loaded."""
         from qe_ray.engine.kernels import Kernels
 

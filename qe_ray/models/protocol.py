@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 import xxhash
@@ -20,8 +20,6 @@ import xxhash
 from qe_ray.errors import UserError
 from qe_ray.models.files import file_digest
 from qe_ray.signature import Signature
-
-T = TypeVar("T")
 
 Rows = Mapping[str, Sequence[Any]]  # a list of values for each of a model's fields
 
@@ -77,7 +75,7 @@ class Engine(Protocol):
         """A UserError from here ends the job. After any other error, the job looks for the rows at fault."""
 
 
-class _computed_default(cached_property[T]):
+class _computed_default[T](cached_property[T]):
     """Like a property, except that an instance may assign its own value."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

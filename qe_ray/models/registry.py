@@ -1,7 +1,5 @@
 """How a model's name finds its family. A family is a module with a function `open_model`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Scoring in the caller's own process."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from functools import cached_property

@@ -1,19 +1,14 @@
 """Texts to token sequences."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tokenizers import Tokenizer
 
 from qe_ray.errors import UserError
 from qe_ray.models.protocol import Rows
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 class Side(NamedTuple):
@@ -59,7 +54,7 @@ def _read(path: Path) -> Tokenizer:
         raise UserError(f"{path} is damaged ({error}). Download it again.") from error
 
 
-def one_ahead(prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
+def one_ahead[T, U](prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
     """Prepares the next chunk in a thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
         upcoming = None
@@ -69,7 +64,7 @@ def one_ahead(prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
             yield ready
 
 
-def one_behind(started: Iterable[Callable[[], T]]) -> Iterator[T]:
+def one_behind[T](started: Iterable[Callable[[], T]]) -> Iterator[T]:
     """Finishes each chunk only when the next one has started, so that a GPU has work while the host reads results."""
     waiting: list[Callable[[], T]] = []
     for finish in started:

@@ -1,7 +1,5 @@
 """Finds and reads weights in the forms that transformers saves: safetensors or torch's own, whole or in shards."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Charts as SVG. Matplotlib escapes their text and leaves it to the browser's fonts."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence

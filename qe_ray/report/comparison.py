@@ -1,7 +1,5 @@
 """The page of `qe-ray compare`: which system is better, and at what."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """report.html: the paper's tables on the user's own data, and what the scores look like."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

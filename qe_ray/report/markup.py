@@ -1,7 +1,5 @@
 """Texts cut into runs that the page marks: error spans, word scores, and the words that a rival lacks."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator

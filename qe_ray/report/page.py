@@ -1,7 +1,5 @@
 """A page as a list of sections, each with tables, charts or segments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -1,7 +1,5 @@
 """The sections of the evaluation report that describe the first metric's scores, with or without human ones."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

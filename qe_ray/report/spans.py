@@ -1,7 +1,5 @@
 """The error spans and word scores that a report shows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property

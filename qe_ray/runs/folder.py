@@ -1,7 +1,5 @@
 """The files of `run`: which it writes, which it may replace, and when the old ones go."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from qe_ray.calibration.calibration import Calibration

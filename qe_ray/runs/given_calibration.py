@@ -1,7 +1,5 @@
 """Checks a calibration that `run` was given against its splits and models, before the long work."""
 
-from __future__ import annotations
-
 import copy
 import tempfile
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """run.json: what ran, on what, and for how long."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Mapping
 from dataclasses import asdict

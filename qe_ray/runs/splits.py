@@ -1,7 +1,5 @@
 """`run`'s train, dev and test tables, read once and checked against each other before anything is scored."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any

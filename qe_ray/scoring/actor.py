@@ -1,7 +1,5 @@
 """The scorer as a stage of the user's own Ray Data pipeline."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """Joins the scores back onto the rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import chain

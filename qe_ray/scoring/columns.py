@@ -1,7 +1,5 @@
 """The columns that scoring adds to a table, and those that it must leave alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The one actor on the driver's node: it remembers crashes, and hands out the model's files."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from pathlib import Path

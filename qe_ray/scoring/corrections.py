@@ -1,7 +1,5 @@
 """Gets a post-editor's corrections, through the same parts and journal as a judge's scores."""
 
-from __future__ import annotations
-
 from contextlib import closing
 
 import numpy as np

@@ -4,8 +4,6 @@ The driver writes a few units ahead, each to a numbered file. One task beside th
 turn, and sends the file on. When a unit's outcome is back, the driver empties its file and writes the next one.
 """
 
-from __future__ import annotations
-
 import tempfile
 import time
 from collections.abc import Generator, Iterator

@@ -1,7 +1,5 @@
 """A job's output folder: its finished parts and its scratch space."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The scoring job: plan, score what is not finished, assemble."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial

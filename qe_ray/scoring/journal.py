@@ -1,7 +1,5 @@
 """Results that were paid for, kept from the moment that they arrive until a part holds them."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """The 128-bit key of a pair. Finished parts depend on it, so it may never change."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc

@@ -1,7 +1,5 @@
 """The models of a job, by the names of their columns."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Finished parts: the files that keep a model's results between runs."""
 
-from __future__ import annotations
-
 import typing
 from collections.abc import Iterator
 from typing import Any
@@ -75,7 +73,7 @@ class Parts:
             signature = stored_signatures(table.schema, name)["qe_score"]
             table = table.cast(self.schema)
             table.validate(full=True)
-        except (pa.ArrowException, OSError, ValueError, KeyError, UserError):
+        except pa.ArrowException, OSError, ValueError, KeyError, UserError:
             return None
         whole = len(table) == parquet.metadata.num_rows and not any(column.null_count for column in table.columns[:3])
         return table if whole and signature.key == self._signature.key else None

@@ -1,7 +1,5 @@
 """Where a model runs, on how many actors, and in units of what size. Needs no running Ray."""
 
-from __future__ import annotations
-
 import os
 import sys
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Finds the distinct pairs of some tables, and cuts those that need scoring into units of work."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np

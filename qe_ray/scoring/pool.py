@@ -4,8 +4,6 @@ Each row of the dataset is one pickled message, so that Ray neither splits nor m
 turn a `Unit` into its outcome, and pass any other message on to the driver.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import pickle

@@ -1,7 +1,5 @@
 """All that touches Ray's private parts. The tests of a private Ray fail on a release where this stops working."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Cleans up after a private Ray, however its driver ends. Left alone, Ray's agents linger for a minute."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

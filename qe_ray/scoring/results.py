@@ -1,7 +1,5 @@
 """One model's results for the distinct pairs of a job."""
 
-from __future__ import annotations
-
 import time
 
 import numpy as np

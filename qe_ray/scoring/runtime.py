@@ -1,7 +1,5 @@
 """Joining a Ray or starting one, and sizing a model's pool of actors on it."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

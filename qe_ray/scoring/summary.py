@@ -1,7 +1,5 @@
 """What a job did, for people and for run.json."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """One table to score: reading it, checking it, and going through its rows again."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial

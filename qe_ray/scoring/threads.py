@@ -1,7 +1,5 @@
 """Runs a model that only waits for a server: on threads of the driver, one row to a thread."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Transcription as a job. It differs from scoring only in the columns that it reads and writes, and in its messages."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

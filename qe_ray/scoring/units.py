@@ -1,7 +1,5 @@
 """Scoring one unit of work, in an actor or in the driver, and finding the rows that cannot be scored."""
 
-from __future__ import annotations
-
 import socket
 import time
 from collections.abc import Sequence

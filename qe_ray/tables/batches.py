@@ -1,7 +1,5 @@
 """From a piece of a file to a batch under our column names and types."""
 
-from __future__ import annotations
-
 import pyarrow as pa
 import pyarrow.compute as pc
 

@@ -1,7 +1,5 @@
 """Each row's sound file: embedded in the column `audio`, or named there or in `audio_path`."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from pathlib import Path

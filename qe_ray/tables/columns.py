@@ -1,7 +1,5 @@
 """Our columns: their names, their types, and how batches whose types differ are joined."""
 
-from __future__ import annotations
-
 import difflib
 import json
 import re
@@ -112,7 +110,7 @@ def array_of(values: list[Any]) -> pa.Array:
     """
     try:
         column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         return _texts(values)
     if is_too_deep(column.type):
         raise RecursionError

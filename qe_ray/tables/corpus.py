@@ -1,7 +1,5 @@
 """An input that is too large for memory, and must be gone through more than once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain

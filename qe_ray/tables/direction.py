@@ -1,7 +1,5 @@
 """Catches a metric that is read the wrong way round, such as a count of errors taken for a quality score."""
 
-from __future__ import annotations
-
 import math
 
 import polars as pl

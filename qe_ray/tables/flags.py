@@ -1,7 +1,5 @@
 """Flags on Arrow tables: computed from the texts, stored as a column, and read back for decisions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 

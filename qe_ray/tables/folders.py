@@ -1,7 +1,5 @@
 """The files that a folder or a glob stands for, in the order that their numbers suggest."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

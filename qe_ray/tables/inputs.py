@@ -1,7 +1,5 @@
 """A TABLE argument, or plain text files, as batches under our column names."""
 
-from __future__ import annotations
-
 import os
 from bisect import bisect_right
 from collections import Counter

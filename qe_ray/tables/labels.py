@@ -1,7 +1,5 @@
 """Columns of labels (languages, ids, systems) as numbers, counted in order of first appearance."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A table with metrics, read whole, in the terms that calibration and evaluation work in."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Paths, URLs and pipes."""
 
-from __future__ import annotations
-
 import io
 import os
 import shutil
@@ -14,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -23,7 +21,6 @@ from qe_ray.errors import UserError
 from qe_ray.tables.compression import COMPRESSORS, DAMAGE_ERRORS
 from qe_ray.tables.remote import PatientFile, with_retries
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]  # one, or several
 
@@ -108,7 +105,7 @@ class Location:
         """The suffix and the compression, as its name spells them: `.TSV.gz` for a.TSV.gz."""
         return self.name[len(self.name) - len(self.suffix + (self.compression or "")) :]
 
-    def patiently(self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+    def patiently[T](self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         """Calls a method of its filesystem, and tries again for some minutes while an object store is away."""
         if self.is_local or self.label.startswith(_WEB_PROTOCOLS):
             return call(*arguments, **keywords)
@@ -127,7 +124,7 @@ class Location:
                 if self.is_local:
                     return "directory" if stat.S_ISDIR(Path(self.path).stat().st_mode) else "file"
                 return str(self.patiently(self.fs.info, self.path)["type"])
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 return None
 
     def same_file(self, other: Location) -> bool:

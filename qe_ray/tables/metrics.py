@@ -1,7 +1,5 @@
 """A METRIC argument: a column, a field inside one, or a file of scores."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """An output folder with one file for each input file, under the same names and subfolders."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

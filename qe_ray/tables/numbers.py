@@ -1,7 +1,5 @@
 """Numbers: scores, however they were written down, and ids that must not be rounded."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc

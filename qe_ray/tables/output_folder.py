@@ -1,7 +1,5 @@
 """A folder in which qe-ray chooses the files' names, and so must never replace a file of the user's."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence

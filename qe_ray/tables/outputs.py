@@ -1,7 +1,5 @@
 """Writing so that no half-written, stale or foreign file is ever taken for a result."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

@@ -1,7 +1,5 @@
 """A column such as `lp`, which names both languages of a row."""
 
-from __future__ import annotations
-
 import re
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """Parquet, and the format version and signatures that our own files carry in their metadata."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The signatures that are true of several files read as one table."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

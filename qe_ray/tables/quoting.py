@@ -1,7 +1,5 @@
 """How a text is protected in a cell of TSV or CSV. Each rule stands beside its inverse, so that text reads back."""
 
-from __future__ import annotations
-
 import re
 
 from qe_ray.formatting import as_spreadsheet_text

@@ -1,18 +1,14 @@
 """Waiting for an object store that is away for a while."""
 
-from __future__ import annotations
-
 import errno
 import io
 import random
 import time
 from collections.abc import Callable
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from qe_ray.console import say
 from qe_ray.errors import UserError
-
-T = TypeVar("T")
 
 _PATIENCE_SECONDS = 300
 _FIRST_PAUSE_SECONDS = 0.5
@@ -29,7 +25,7 @@ _CONNECTION_ERRORS = {
 }
 
 
-def with_retries(call: Callable[[], T], label: str, seconds: float = _PATIENCE_SECONDS) -> T:
+def with_retries[T](call: Callable[[], T], label: str, seconds: float = _PATIENCE_SECONDS) -> T:
     """Repeats the call, with growing pauses, for up to `seconds` while the store behind `label` is away."""
     deadline = None
     pause = _FIRST_PAUSE_SECONDS

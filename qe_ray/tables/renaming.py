@@ -1,7 +1,5 @@
 """From a file's own column names to ours."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Another tool's scores in a file of their own, matched with a table's rows."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePosixPath
 

@@ -1,7 +1,5 @@
 """From the bytes of a sound file to samples, and back. libsndfile decodes them, so ffmpeg is not needed."""
 
-from __future__ import annotations
-
 import io
 import re
 

@@ -1,7 +1,5 @@
 """Spans of a translation, from a column that may have any shape: users bring their own."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

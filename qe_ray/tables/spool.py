@@ -1,7 +1,5 @@
 """Batches parked on the driver's disk, so that text is read once and never held in memory."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager

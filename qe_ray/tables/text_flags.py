@@ -1,7 +1,5 @@
 """The flags that the texts alone decide. `Scorer` uses them too, so this module needs neither Arrow nor Polars."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence

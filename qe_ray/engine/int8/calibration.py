@@ -1,7 +1,5 @@
 """Fits a model's int8 layers to a fixed text, once, and keeps the result on disk: each layer's state in turn."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Sequence

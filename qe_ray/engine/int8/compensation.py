@@ -3,8 +3,6 @@
 Inputs are correlated, so the weights that are not rounded yet can make up for the error of the one that just was.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

@@ -1,7 +1,5 @@
 """One linear layer in int8."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

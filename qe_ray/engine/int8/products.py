@@ -1,7 +1,5 @@
 """Products of rounded rows and rounded weights. Each function here takes the weights, and gives the layer."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable

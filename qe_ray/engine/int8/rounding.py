@@ -1,7 +1,5 @@
 """Centres, rescales, rotates and rounds rows: a layer's inputs, and once also its weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple

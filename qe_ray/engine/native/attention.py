@@ -3,8 +3,6 @@
 torch's kernel calls a general matrix product for each such head, which costs more than the arithmetic does.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

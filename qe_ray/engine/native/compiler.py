@@ -3,8 +3,6 @@
 A second pool of threads would fight torch's for the cores, since those spin between two products.
 """
 
-from __future__ import annotations
-
 import ctypes
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Functions of vectors that several kernels use."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce

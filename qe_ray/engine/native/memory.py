@@ -3,8 +3,6 @@
 malloc hands freed blocks of this size back to the system, and faulting them in anew took up to a quarter of the time.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 import weakref

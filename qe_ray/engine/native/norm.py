@@ -1,7 +1,5 @@
 """A residual sum, a layer norm and a cast in one visit to each row."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

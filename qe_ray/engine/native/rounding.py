@@ -1,7 +1,5 @@
 """Centres, rotates and rounds a row in one visit. `int8.rounding.round_rows` defines the result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 

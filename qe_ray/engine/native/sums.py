@@ -13,8 +13,6 @@ group keeps the multipliers as busy as the adders. The sums in brackets need a b
 Of the last two terms, one depends on the row alone (`pair_rows`) and the other on the weights alone (`sums_of_zeros`).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """T5's norm and its gated GELU, each in one visit to a row. `t5_steps` defines their results."""
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -1,7 +1,5 @@
 """Whisper's encoder, and a decoder whose beams share one copy of what they attend to in the audio."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

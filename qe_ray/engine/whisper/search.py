@@ -1,7 +1,5 @@
 """Beam search over windows of 30 seconds. It chooses as transformers' `generate` does, and one beam is greedy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Opens a COMET checkpoint: its files, its resolved settings and its identity. Loads no weights."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import shlex

@@ -1,7 +1,5 @@
 """COMETKiwi and xCOMET: the texts of a row go through the encoder as one sequence."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -35,7 +33,8 @@ class JointEngine:
     def predict(self, rows: Rows) -> Prediction:
         chunks = in_chunks(rows, _CHUNK_ROWS)
         prepared = one_ahead(self.tokeniser.joint_rows, chunks)
-        return Prediction.join(list(one_behind(map(self._start, chunks, prepared))))
+        started = (self._start(*chunk) for chunk in zip(chunks, prepared, strict=True))
+        return Prediction.join(list(one_behind(started)))
 
     def explainer(self) -> AttentionExplainer:
         return AttentionExplainer(self.network.encoder, lambda rows: comet_inputs(self.tokeniser, rows))

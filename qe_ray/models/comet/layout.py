@@ -1,7 +1,5 @@
 """The names and shapes of the weights that a model's settings call for."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from qe_ray.engine.layout import Shapes, affine_shapes, encoder_shapes

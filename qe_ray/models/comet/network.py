@@ -1,7 +1,5 @@
 """The encoder with what COMET puts on top of it: the layer mix, pooling and the heads, all in fp32."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Knowing COMETKiwi-22 by its name or by what it says."""
 
-from __future__ import annotations
-
 from qe_ray.models.comet.model import CometModel
 from qe_ray.models.comet.settings import UNIFIED
 from qe_ray.models.verification import PublishedScores

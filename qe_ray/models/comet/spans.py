@@ -1,7 +1,5 @@
 """xCOMET's error spans and the MQM score that they add up to."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import groupby
 from typing import TypedDict

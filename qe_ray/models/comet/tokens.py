@@ -1,7 +1,5 @@
 """The texts of a row as one sequence, cut exactly as unbabel-comet cuts them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from qe_ray.models.comet.checkpoint import Checkpoint

@@ -1,7 +1,5 @@
 """unbabel-comet behind the engine interface, for checkpoints that the fast engine does not know."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import logging

@@ -1,7 +1,5 @@
 """How a loaded model says which words of a translation are likely to be errors. `explain` knows only this."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 

@@ -1,7 +1,5 @@
 """For a model that embeds each text by itself: a word is suspect when nothing in the source is like it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """LLMs behind an OpenAI-compatible server, as judges of translations and as post-editors."""
 
-from __future__ import annotations
-
 from qe_ray.models.llm.assignments import DirectAssessment, ErrorAnnotation
 from qe_ray.models.llm.model import LanguageModel
 from qe_ray.options import ModelOptions

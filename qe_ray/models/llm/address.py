@@ -1,7 +1,5 @@
 """Where requests go, and which key goes with them."""
 
-from __future__ import annotations
-
 import os
 from urllib.parse import urlsplit
 

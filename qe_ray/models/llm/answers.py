@@ -1,7 +1,5 @@
 """Finding the answer in what a model wrote. A server that ignores the schema lets it write anything."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """What an LLM can be asked to do with a row: the prompt, the form of the answer, and how to read it."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -4,8 +4,6 @@ A failed request is a row's fault only if the server meanwhile answers the plain
 be good.
 """
 
-from __future__ import annotations
-
 import random
 import threading
 import time

@@ -1,7 +1,5 @@
 """Asks an LLM about each row until its answer is usable."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """An LLM with an assignment, as a model."""
 
-from __future__ import annotations
-
 import json
 
 from qe_ray.errors import UserError

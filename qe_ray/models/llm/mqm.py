@@ -1,7 +1,5 @@
 """The errors that a model lists, as spans of the translation and as a score."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict

@@ -1,7 +1,5 @@
 """One request to an OpenAI-compatible server, and what each way of failing means."""
 
-from __future__ import annotations
-
 import json
 import re
 import time

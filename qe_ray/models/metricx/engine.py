@@ -1,7 +1,5 @@
 """A loaded MetricX."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Scores of the large MetricX models, from the test suite of mbrs (github.com/naist-nlp/mbrs)."""
 
-from __future__ import annotations
-
 from pathlib import PurePath
 
 from qe_ray.models.verification import PublishedScores

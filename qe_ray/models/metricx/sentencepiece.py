@@ -1,7 +1,5 @@
 """A spiece.model as the fast tokenizer that transformers makes of it, which is what MetricX's own script uses."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from google.protobuf.message import DecodeError

@@ -1,7 +1,5 @@
 """The texts of a row as one sequence, tokenised as MetricX's own script does it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from qe_ray.models.metricx.sentencepiece import read_sentencepiece

@@ -1,7 +1,5 @@
 """The three kinds of MetricX, which differ in what they read. Their own files do not say which is which."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A sentence encoder's forward pass: the encoder, pooling and dense layers."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 

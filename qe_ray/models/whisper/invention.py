@@ -1,7 +1,5 @@
 """Whisper writes words even where no one speaks, and sometimes repeats itself. These tests tell when."""
 
-from __future__ import annotations
-
 import zlib
 
 from torch import Tensor

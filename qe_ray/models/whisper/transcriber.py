@@ -1,7 +1,5 @@
 """A loaded Whisper. It goes through each clip in windows of 30 seconds, and writes nothing where no one speaks."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from itertools import filterfalse

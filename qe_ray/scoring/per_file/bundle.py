@@ -1,7 +1,5 @@
 """What a worker does with a bundle of files: feeds their pairs to the actors, and later writes their scores."""
 
-from __future__ import annotations
-
 import io
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

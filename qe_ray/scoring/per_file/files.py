@@ -1,7 +1,5 @@
 """The files of a corpus: where each one's scores go, and whether they are already there."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The driver's side of `score --per-file`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """Readers feed the bundles to the usual scoring actors, and writers write each bundle that is complete."""
 
-from __future__ import annotations
-
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Files whose lines belong together: sources, references, and one or several translations of each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 from typing import Any

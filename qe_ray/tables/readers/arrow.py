@@ -1,7 +1,5 @@
 """Rows that come as Arrow tables, from Parquet or from memory."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Files that hold several references, or several kinds of human score, of which --column picks one."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from qe_ray.errors import UserError

@@ -1,7 +1,5 @@
 """CSV and TSV. The header and the delimiter are where the known column names stand."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Which reader a file gets. A new format is one module beside this one, and one line in a table here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from qe_ray.errors import UserError

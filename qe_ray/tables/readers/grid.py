@@ -1,7 +1,5 @@
 """Rows of cells, as CSV, TSV and spreadsheets have them: which row is the header, and the pieces below it."""
 
-from __future__ import annotations
-
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """JSON: one object a line, an array of objects, or the file of `comet-score --to_json`."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

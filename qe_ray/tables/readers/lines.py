@@ -1,7 +1,5 @@
 """Text files, line by line."""
 
-from __future__ import annotations
-
 import codecs
 import io
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Tables that are already in memory: Arrow, pandas, Polars, Hugging Face Datasets, lists and dictionaries."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -88,7 +86,7 @@ def _to_array(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         if _holds_objects(values):
             return array_of(list(values))
         return values if isinstance(values, pa.ChunkedArray) else pa.array(values)
-    except (UnicodeEncodeError, RecursionError):
+    except UnicodeEncodeError, RecursionError:
         for number, value in enumerate(values, 1):
             if fault := problem_with(value):
                 raise UserError(f"{IN_MEMORY}, row {number}, {name}: {fault[0]}. {fault[1]}") from None

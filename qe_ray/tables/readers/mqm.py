@@ -1,7 +1,5 @@
 """Google's MQM ratings, which have a line for each error, as one row for each segment of each system."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

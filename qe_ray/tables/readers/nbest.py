@@ -1,7 +1,5 @@
 """The n-best lists of Moses and Marian: `0 ||| translation ||| features ||| score`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """Parquet, read a few rows at a time so that long texts cannot fill the memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import pyarrow as pa

@@ -1,24 +1,19 @@
 """What a reader yields: a run of rows under the file's own column names, and where each row stood."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import pyarrow as pa
 
 from qe_ray.signature import Signatures
-
-T = TypeVar("T")
 
 # A piece ends at whichever comes first, so that long texts or many columns cannot fill the memory.
 PIECE_ROWS = 16384
 PIECE_BYTES = 16 << 20
 AUDIO_ROWS = 8  # decoded at a time where a row may hold megabytes of sound
 
-Row = tuple[int, T, int]  # its line or row number, its content, and about how many bytes that takes
+type Row[T] = tuple[int, T, int]  # its line or row number, its content, and about how many bytes that takes
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class Piece:
         return len(self.origin.numbers)
 
 
-def in_runs(rows: Iterable[Row[T]]) -> Iterator[tuple[list[int], list[T]]]:
+def in_runs[T](rows: Iterable[Row[T]]) -> Iterator[tuple[list[int], list[T]]]:
     """The numbers and contents of each piece's rows. A file without rows gives one empty run, to show its columns."""
     numbers: list[int] = []
     contents: list[T] = []

@@ -1,7 +1,5 @@
 """comet-score's input: a file of sources and a file for each system, with one segment a line."""
 
-from __future__ import annotations
-
 import os
 import re
 from array import array

@@ -1,7 +1,5 @@
 """What a reader is told: which columns are wanted, and what to do with a line that it cannot read."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """Rows that come as dictionaries, as in JSON, XML and Python."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, compress
@@ -43,7 +41,7 @@ def record_pieces(file: object, unit: str, rows: Iterable[Row[Record]], reading:
         keys = dict.fromkeys(chain.from_iterable(records))
         try:
             names, data = _as_table(file, [*names, *keys], records, reading)
-        except (UnicodeEncodeError, RecursionError):
+        except UnicodeEncodeError, RecursionError:
             numbers, records = _without_faulty(file, unit, numbers, records, reading)
             keys = dict.fromkeys(chain.from_iterable(records))
             names, data = _as_table(file, [*names, *keys], records, reading)

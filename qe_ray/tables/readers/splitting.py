@@ -1,7 +1,5 @@
 """Lines of CSV and TSV, split into their fields."""
 
-from __future__ import annotations
-
 import csv
 from collections import deque
 from collections.abc import Iterable, Iterator

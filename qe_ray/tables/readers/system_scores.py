@@ -1,7 +1,5 @@
 """WMT's files of scores: lines of SYSTEM<tab>SCORE, with each system's lines in the order of the segments."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 

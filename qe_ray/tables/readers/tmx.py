@@ -1,7 +1,5 @@
 """TMX, the format of translation memories: a row for each translation of each unit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from qe_ray.errors import UserError

@@ -5,8 +5,6 @@ system-outputs/PAIR/SYSTEM.txt      human-scores/PAIR.NAME.seg.score
 documents/PAIR.docs
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain

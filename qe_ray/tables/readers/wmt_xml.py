@@ -1,7 +1,5 @@
 """WMT's XML test sets: documents with a source, references and the systems' translations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from qe_ray.errors import UserError

@@ -1,7 +1,5 @@
 """XLIFF 1.2 and 2: a row for each segment that is to be translated."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from qe_ray.formatting import counted

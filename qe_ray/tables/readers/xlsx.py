@@ -1,7 +1,5 @@
 """Excel workbooks. As in CSV, every cell is read as text, and the header is where the known names stand."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections.abc import Iterator
@@ -106,7 +104,7 @@ def _as_text(value: Any) -> str:
 def _naming_damage(file: Location) -> Iterator[None]:
     try:
         yield
-    except (UserError, KeyboardInterrupt, MemoryError):
+    except UserError, KeyboardInterrupt, MemoryError:
         raise
     except BaseException as error:  # the library is in Rust, whose panics are no Exception
         raise UserError(

@@ -1,7 +1,5 @@
 """What the XML formats share: a parser that streams and fetches nothing, and text without its inline codes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Rows to a file of the kind that its name says. A new format is one module here, and one line in WRITERS."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """CSV, which is for spreadsheets, and TSV, which is for corpora."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator

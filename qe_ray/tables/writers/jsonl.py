@@ -1,7 +1,5 @@
 """One JSON object a line."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from typing import IO

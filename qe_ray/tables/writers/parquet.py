@@ -1,7 +1,5 @@
 """Parquet, the only format that keeps every type and the signatures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import IO
 

@@ -1,7 +1,5 @@
 """Texts alone, one a line. A line break inside a text becomes a space, so that the lines stay aligned."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import IO
 

@@ -1,7 +1,5 @@
 """An Excel workbook in which every text is a text cell, and so never a formula, a number or a date."""
 
-from __future__ import annotations
-
 import math
 import tempfile
 from collections.abc import Iterable
