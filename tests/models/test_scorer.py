@@ -12,6 +12,7 @@ import torch
 import qe_ray
 from qe_ray import Scorer, UserError, devices
 from qe_ray.engine.packing import Batcher
+from qe_ray.models.tokens import one_behind
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +29,17 @@ def exact(model, texts):
 def test_half_precision_stays_close(model, texts, exact, precision):
     drift = np.sqrt(np.mean((Scorer(model, precision=precision).score(*texts) - exact) ** 2))
     assert 0 < drift < 0.05 * exact.std()
+
+
+def test_a_chunk_is_finished_only_after_the_next_has_started():
+    events = []
+
+    def start(chunk):
+        events.append(f"start {chunk}")
+        return lambda: events.append(f"finish {chunk}") or chunk
+
+    assert list(one_behind(map(start, "abc"))) == ["a", "b", "c"]
+    assert events == ["start a", "start b", "finish a", "start c", "finish b", "finish c"]
 
 
 def test_out_of_memory_halves_the_batch():
