@@ -39,11 +39,10 @@ def test_native_attention(native, device, dtype, size, with_bias):
         if with_bias:
             logits += torch.stack([bias[:, reach - at : reach - at + len(sequence)] for at in range(len(sequence))], 1)
         expected.append((logits.softmax(2) @ value).transpose(0, 1).flatten(1))
-    attend = attention.fastest_attention(torch.device(device), dtype, size, with_bias)
-    assert attend is attention.attend_natively
+    assert attention.fastest_attention(torch.device(device), dtype, size, with_bias) is not attention.attend_by_length
     # A GPU rounds the softmax's weights to the values' type before it multiplies them.
     atol = 2e-5 + (4 * torch.finfo(dtype).eps if device == "cuda" else 0)
-    assert_close(attend(qkv, batch, bias), torch.cat(expected), dtype, atol)
+    assert_close(attention.attend_natively(qkv, batch, bias), torch.cat(expected), dtype, atol)
 
 
 @pytest.mark.parametrize(

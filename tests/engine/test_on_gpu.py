@@ -86,10 +86,11 @@ def test_gelu_is_inside_the_product(gpu):
     assert products.fastest_product(torch.device(gpu), torch.half) is products.gelu_inside_product
 
 
-def test_flash_attention_serves_where_triton_fails(gpu, monkeypatch):
-    monkeypatch.delattr("qe_ray.engine.gpu.attention.kernel")
+def test_each_attention_serves_what_it_can(gpu, monkeypatch):
     choose = attention.fastest_attention.__wrapped__
     assert choose(torch.device(gpu), torch.half, 64, with_bias=False) is attention.attend_flash
+    assert choose(torch.device(gpu), torch.half, 64, with_bias=True) is attention.attend_natively
+    monkeypatch.delattr("qe_ray.engine.gpu.attention.kernel")
     assert choose(torch.device(gpu), torch.half, 64, with_bias=True) is attention.attend_by_length
 
 

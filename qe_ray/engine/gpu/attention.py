@@ -1,7 +1,4 @@
-"""Attention over packed sequences, in tiles that suit sentences.
-
-Flash attention's tiles have more queries than most pairs have tokens, and it takes neither a bias nor fp32.
-"""
+"""Attention over packed sequences in one launch. Unlike flash attention, it takes a bias and fp32."""
 
 import triton
 import triton.language as tl
