@@ -7,21 +7,21 @@ from torch import Tensor
 from qe_ray.engine.gpu import LAUNCH_OPTIONS
 from qe_ray.engine.packing import Batch
 
-_QUERIES, _KEYS, _WARPS, _STAGES = 64, 32, 4, 2
+# A tile's queries and keys, by the bytes of a value. With larger tiles, fp32 spills its registers.
+_TILE_SHAPES = {2: (64, 32), 4: (32, 16)}
 
 
 def attend(qkv: Tensor, batch: Batch, bias: Tensor | None) -> Tensor:
     """See the module `attention`."""
     tokens, _, heads, size = qkv.shape
     attended = qkv.new_empty(tokens, heads * size)
-    tiles = triton.cdiv(batch.longest, _QUERIES)
+    queries, keys = _TILE_SHAPES[qkv.itemsize]
+    tiles = triton.cdiv(batch.longest, queries)
     reach = 0 if bias is None else bias.shape[1] // 2
     padded_size = max(16, triton.next_power_of_2(size))
     grid = ((len(batch.bounds) - 1) * heads * tiles,)
     arguments = (qkv.contiguous(), batch.bounds, bias, attended, tiles, reach)
-    kernel[grid](
-        *arguments, heads, size, padded_size, _QUERIES, _KEYS, num_warps=_WARPS, num_stages=_STAGES, **LAUNCH_OPTIONS
-    )
+    kernel[grid](*arguments, heads, size, padded_size, queries, keys, num_stages=2, **LAUNCH_OPTIONS)
     return attended
 
 
