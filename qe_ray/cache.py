@@ -26,8 +26,8 @@ def write_cached(path: Path, pieces: Iterable[bytes]) -> None:
     draft, checksum = path.with_suffix(f".{uuid.uuid4().hex}.draft"), _checksum(path)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        for abandoned in path.parent.glob(f"{path.name}.*.draft"):  # by a process that was killed
-            abandoned.unlink()
+        for other in path.parent.glob(f"{path.name}.*.draft"):  # abandoned, or about to hold the same
+            other.unlink(missing_ok=True)
         try:
             with draft.open("wb") as file:
                 for piece in pieces:
@@ -39,11 +39,14 @@ def write_cached(path: Path, pieces: Iterable[bytes]) -> None:
             draft.unlink(missing_ok=True)
 
 
-def read_cached(path: Path) -> memoryview | None:
-    """None if the file is missing or damaged. It is memory-mapped, so the actors of a node share it."""
+def read_cached(path: Path, mapped: bool) -> memoryview | None:
+    """None if the file is missing or damaged.
+
+    The actors of a node share a mapped file. Write it under a lock, since on NFS replacing it kills its readers.
+    """
     try:
         with path.open("rb") as file:
-            stored = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+            stored = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else file.read())
     except (OSError, ValueError):  # an empty file cannot be mapped
         return None
     content, checksum = stored[:-_CHECKSUM_BYTES], _checksum(path)

@@ -59,7 +59,7 @@ def _fit(layers: Sequence[Int8Linear], batch: Batch, run: Callable[[], object]) 
 
 def _restore(layers: Sequence[Int8Linear], path: Path) -> bool:
     """False if the file is missing or damaged."""
-    stored = read_cached(path)
+    stored = read_cached(path, mapped=True)
     if stored is None:
         return False
     offset = 0

@@ -21,6 +21,8 @@ Argument = Tensor | int | None
 # A call is an array of 64-bit numbers: these six, then the kernel's arguments.
 _NEXT_TASK, _NEXT_THREAD, _TASKS, _THREADS, _SCRATCH, _SCRATCH_SIZE, _ARGUMENTS = range(7)
 
+_FORMAT = 1  # of the cached machine code; rises with any change to LLVM's options
+
 _compiling = threading.Lock()
 
 
@@ -112,8 +114,8 @@ def _compile(written: ir.Module) -> tuple[int, binding.ExecutionEngine]:
     switches = ",".join(("+" if present else "-") + name for name, present in features().items())
     machine = binding.Target.from_default_triple().create_target_machine(features=switches, jit=True)
     source = str(written)
-    path = cache_path("kernels", (source, machine.triple, switches, binding.llvm_version_info))
-    machine_code: memoryview | bytes | None = read_cached(path)
+    path = cache_path("kernels", (_FORMAT, source, machine.triple, switches, binding.llvm_version_info))
+    machine_code: memoryview | bytes | None = read_cached(path, mapped=False)
     if machine_code is None:
         machine_code = _machine_code(source, machine)
         write_cached(path, [machine_code])
