@@ -64,9 +64,14 @@ def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width, bi
 )
 @pytest.mark.parametrize("rows", [1, 9, 200])
 def test_products_are_exact_on_the_whole_range(native, product, bits, inputs, rows):
-    needs_vnni = product in (products.paired_product, products.onednn_product)
-    if needs_vnni and not torch.cpu.get_capabilities().get("avx512_vnni"):
-        pytest.skip("this processor has no AVX-512 VNNI")
+    has_vnni, only_narrow = rounding.bits_in_a_byte() == 8, rounding.has_narrow_vnni_only()
+    runs_here = {
+        products.paired_product: has_vnni and not only_narrow,
+        products.native_product: bits != 8 or not only_narrow,
+        products.onednn_product: has_vnni,
+    }
+    if not runs_here.get(product, True):
+        pytest.skip("this processor lacks the kind of VNNI that it needs")
     generator, limit = torch.Generator().manual_seed(rows), 2 ** (bits - 1)
     codes = (128 + torch.randint(1 - limit, limit, (rows, inputs), generator=generator)).to(rounding.code_type(bits))
     matrix = torch.randint(1 - limit, limit, (192, inputs), generator=generator).to(rounding.weight_type(bits))
@@ -85,7 +90,7 @@ def test_avx2_is_enough_for_an_integer_product(native, bits):
 
 @pytest.mark.parametrize("product", [products.native_product, products.onednn_product])
 def test_the_trial_sees_bytes_overflow(native, monkeypatch, product):
-    if rounding.bits_in_a_byte() == 8:
+    if any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni")):
         pytest.skip("this processor has VNNI")
     monkeypatch.setattr(rounding, "bits_in_a_byte", lambda: 8)
     assert products._works(product, products.PANEL, 256, 7, False)

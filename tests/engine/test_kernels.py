@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from qe_ray import Scorer
 from qe_ray.engine import attention, norms, products
+from qe_ray.engine.int8.rounding import has_narrow_vnni_only
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import agrees, random_values
 
@@ -133,8 +134,7 @@ def test_other_machines_get_right_scores(native, wide_model, texts, tmp_path, va
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    if sabotage:
-        assert "int8 is computed in fp32" in done.stderr
+    assert ("int8 is computed in fp32" in done.stderr) == (bool(sabotage) or has_narrow_vnni_only())
     (fp32, int8), exact = json.loads(done.stdout), Scorer(wide_model, device="cpu").score(*texts)
     np.testing.assert_allclose(fp32, exact, rtol=0, atol=1e-5)
     assert 0 < np.sqrt(np.mean((int8 - exact) ** 2)) < 0.08 * exact.std()

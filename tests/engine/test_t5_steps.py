@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="the native
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_native_steps_are_chosen(device, dtype):
+def test_native_steps_are_chosen(native, device, dtype):
     device = torch.device(device)
     assert t5_steps.fastest_gate(device, dtype, 2816) is not t5_steps.gate
     assert t5_steps.fastest_rms_norm(device, dtype, dtype, 1024, 1e-6) is not t5_steps.add_and_rms_norm

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from qe_ray.engine.int8.rounding import ZERO, Rounded, code_type, largest_code, weight_type
+from qe_ray.engine.int8.rounding import ZERO, Rounded, code_type, has_narrow_vnni_only, largest_code, weight_type
 from qe_ray.engine.products import fastest_product, has_avx2_only, has_onednn
 from qe_ray.engine.trial import agrees, random_values
 
@@ -95,8 +95,8 @@ def fastest_int8_product(panel: int, inputs: int, bits: int, gelu: bool) -> Prod
     if bits != 8 and is_amd:
         candidates.insert(0, paired_product)
     if code_type(bits) == torch.uint8 and has_onednn():
-        only_narrow_vnni = capabilities.get("avx_vnni") and not capabilities.get("avx512_vnni")
-        candidates.insert(0 if capabilities.get("amx_int8") or only_narrow_vnni else len(candidates), onednn_product)
+        is_faster = capabilities.get("amx_int8") or has_narrow_vnni_only()
+        candidates.insert(0 if is_faster else len(candidates), onednn_product)
     for product in candidates:
         if _works(product, panel, inputs, bits, gelu):
             return product

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from qe_ray.engine.products import has_avx2_only
 from qe_ray.engine.trial import agrees, random_values
 
 ZERO = 128  # the byte that stands for 0; processors multiply unsigned inputs by signed weights
@@ -28,10 +29,16 @@ def largest_code(bits: int) -> int:
     return 2 ** (bits - 1) - 1
 
 
+def has_narrow_vnni_only() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx_vnni")) and not capabilities.get("avx512_vnni")
+
+
 @cache
 def bits_in_a_byte() -> int:
     """The most that this processor multiplies exactly as bytes. Without VNNI, two products of 8 bits can overflow."""
-    return 8 if any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni")) else 7
+    has_wide_vnni = torch.cpu.get_capabilities().get("avx512_vnni") and not has_avx2_only()
+    return 8 if has_wide_vnni or has_narrow_vnni_only() else 7
 
 
 def code_type(bits: int) -> torch.dtype:

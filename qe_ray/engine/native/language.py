@@ -113,7 +113,7 @@ class Value:
         return self.emit("bitcast", self.ir, kind)
 
     def shuffled(self, lanes: Sequence[int], second: Value | None = None) -> Value:
-        """Picks lanes of this vector. Those of `second` are numbered from 16."""
+        """Picks lanes of this vector. Those of `second` are numbered on from them."""
         mask = ir.Constant(ir.VectorType(WORD, len(lanes)), list(lanes))
         return self.emit("shuffle_vector", self.ir, (second or self).ir, mask)
 
