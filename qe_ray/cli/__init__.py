@@ -4,6 +4,7 @@ import argparse
 import atexit
 import errno
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -67,6 +68,8 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's is not
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)  # a locale's may lack τ, or a system's name
     words = sys.argv[1:] if argv is None else argv
     arguments = vars(build_parser().parse_args(words or ["--help"]))
     command, handler = arguments.pop("command"), arguments.pop("handler")

@@ -1,4 +1,5 @@
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -18,6 +19,14 @@ def test_full_standard_output_is_named(rated_file, more):
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode == 2
     assert done.stderr.endswith("cannot write to standard output: the disk is full.\n")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])  # as in the C locale, and in a pipe on Windows
+def test_results_are_utf8_whatever_the_locale(rated_file, cli, encoding):
+    command = [sys.executable, "-m", "qe_ray", "evaluate", rated_file]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": encoding}, capture_output=True, check=True)
+    assert not done.stdout.isascii()
+    assert done.stdout.decode() == cli("evaluate", rated_file)[1]
 
 
 @pytest.mark.parametrize("name", [name for name in qe_ray.__all__ if not name.endswith("Error")])
