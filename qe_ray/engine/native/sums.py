@@ -40,8 +40,12 @@ class Panel(NamedTuple):
 
     outputs: int
     groups: int  # of inputs
-    has_bytes: bool  # or else 16-bit numbers
+    dtype: torch.dtype
     paired_groups: int  # the first ones, which are taken in threes
+
+    @property
+    def has_bytes(self) -> bool:
+        return self.dtype == torch.int8
 
     @property
     def steps(self) -> int:
