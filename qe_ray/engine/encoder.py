@@ -49,13 +49,13 @@ class Block:
     """
 
     def __init__(self, load: _Loader, index: int) -> None:
-        self.shape, self.kernels = load.shape, load.kernels
-        names = block_names(self.shape, index)
-        bits = _int8_bits(index, self.shape.layers)
+        shape = load.shape
+        names = block_names(shape, index)
+        bits = _int8_bits(index, shape.layers)
         self.qkv = load.linear(*names.qkv, bits=bits.qkv)
-        self.attend = self.kernels.attention(self.shape.hidden // self.shape.heads)
+        self.attend = load.kernels.attention(shape.hidden // shape.heads)
         self.attention_out = load.linear(names.attention_out, bits=bits.attention_out)
-        self.middle_norm = load.norm(names.feed_forward_norm if self.shape.pre_norm else names.attention_norm)
+        self.middle_norm = load.norm(names.feed_forward_norm if shape.pre_norm else names.attention_norm)
         self.up = load.linear(names.up, bits=bits.up, gelu=True)
         self.down = load.linear(names.down, bits=bits.down)
         self.last_norm = load.norm_before(index + 1)
@@ -64,8 +64,8 @@ class Block:
         """All that follows the product `self.qkv`. Gives the residual stream and the next block's input."""
         attended = self.attend(qkv, batch)
         if firsts_only:
-            hidden, attended = self.kernels.pad(batch.firsts(hidden)), batch.firsts(attended)
-        hidden, normed = self.middle_norm(hidden, self.attention_out(self.kernels.pad(attended)))
+            hidden, attended = batch.firsts(hidden), batch.firsts(attended)
+        hidden, normed = self.middle_norm(hidden, self.attention_out(attended))
         return self.last_norm(hidden, self.down(self.up(normed)))
 
 
@@ -95,16 +95,15 @@ class Encoder(Batcher):
 
     def layers(self, batch: Batch, firsts_only: bool, watch: Watch | None = None) -> Iterator[Tensor]:
         """The embeddings, then each layer. With `firsts_only` the top layer has a row for each sequence."""
-        words = self.kernels.pad(self.words.index_select(0, batch.ids).float())
-        hidden, normed = self.first_norm(words, self.kernels.pad(self.positions.index_select(0, batch.positions)))
-        yield hidden[: len(batch.ids)]
+        words = self.words.index_select(0, batch.ids).float()
+        hidden, normed = self.first_norm(words, self.positions.index_select(0, batch.positions))
+        yield hidden
         for number, block in enumerate(self.blocks, 1):
-            short = firsts_only and number == len(self.blocks)
-            qkv = block.qkv(normed)[: len(batch.ids)].unflatten(1, (3, self.shape.heads, -1))
+            qkv = block.qkv(normed).unflatten(1, (3, self.shape.heads, -1))
             if watch:
                 watch(number, qkv)
-            hidden, normed = block(hidden, qkv, batch, short)
-            yield hidden[: len(batch.bounds) - 1 if short else len(batch.ids)]
+            hidden, normed = block(hidden, qkv, batch, firsts_only and number == len(self.blocks))
+            yield hidden
 
 
 class _Loader:

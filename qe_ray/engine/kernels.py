@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from qe_ray.engine.attention import Attention, fastest_attention
 from qe_ray.engine.int8.layer import Int8Linear
 from qe_ray.engine.norms import fastest_norm
-from qe_ray.engine.products import Linear, cpu_multiplies, fastest_product, rows_to_fill_tiles, tiled_product
+from qe_ray.engine.products import Linear, cpu_multiplies, fastest_product
 
 # (residual stream, a sublayer's output) -> (the new stream, the next sublayer's input)
 Norm = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -27,7 +26,7 @@ class Kernels:
         # arithmetic many times faster than torch's fallback.
         emulated = self.device.type == "cpu" and not cpu_multiplies(self.dtype)
         self.product_dtype = torch.float32 if emulated else self.dtype
-        self.product = fastest_product(self.device, self.product_dtype, may_tile=precision != "int8")
+        self.product = fastest_product(self.device, self.product_dtype)
         self.int8_layers: list[Int8Linear] = []
 
     def exact(self, stored: Tensor) -> Tensor:
@@ -37,11 +36,6 @@ class Kernels:
     def operand(self, values: Tensor) -> Tensor:
         return values.to(self.dtype).to(self.product_dtype)
 
-    def pad(self, rows: Tensor) -> Tensor:
-        """Adds the rows of zeros that linear layers need on some processors."""
-        missing = rows_to_fill_tiles(len(rows)) if self.product is tiled_product else 0
-        return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
-
     def linear(
         self,
         weights: Sequence[Tensor],
@@ -49,7 +43,7 @@ class Kernels:
         gelu: bool = False,
         bits: int | None = 8,
     ) -> Linear:
-        """One product for the stacked layers, then GELU if asked. It takes rows that went through `pad`.
+        """One product for the stacked layers, then GELU if asked.
 
         Only int8 heeds `bits`, the size of the integers that this layer rounds to. None keeps it in fp32.
         """

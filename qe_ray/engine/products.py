@@ -13,10 +13,6 @@ from qe_ray.engine.trial import agrees, random_values, tolerance_of
 Linear = Callable[[Tensor], Tensor]
 Product = Callable[[Tensor, Tensor | None, bool], Linear]  # (weight, bias, whether GELU follows)
 
-# With AVX2, oneDNN's 1x1 convolution is a fifth faster than its matrix product. Rows go in as images of one width,
-# because it repacks the weights for most others. It seldom does for the narrow image's multiples, which suit few rows.
-AVX2_TILE, _NARROW_TILE = 192, 48
-
 
 def has_onednn() -> bool:
     x86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -54,30 +50,20 @@ def onednn_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
     return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *fused)
 
 
-def rows_to_fill_tiles(rows: int) -> int:
-    return -rows % (_NARROW_TILE if rows < AVX2_TILE else AVX2_TILE)
+def native_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
+    """In fp32. With AVX2 alone, it is a quarter faster than oneDNN's."""
+    from qe_ray.engine.native import float_products
+
+    return float_products.layer(weight, bias, gelu)
 
 
-def tiled_product(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
-    """The rows must fill whole tiles."""
-    geometry, width = ([0, 0], [1, 1], [1, 1], 1), weight.shape[1]
-    packed = torch.ops.mkldnn._reorder_convolution_weight(weight[..., None, None], *geometry, [8, width, 1, AVX2_TILE])
-
-    def layer(x: Tensor) -> Tensor:
-        images = x.view(-1, 1, min(len(x), AVX2_TILE), width).permute(0, 3, 1, 2)
-        result = torch.ops.mkldnn._convolution_pointwise(images, packed, bias, *geometry, "none", [], "")
-        rows = result.permute(0, 2, 3, 1).reshape(len(x), -1)
-        return torch.ops.aten.gelu_(rows) if gelu else rows
-
-    return layer
-
-
-def fastest_product(device: torch.device, dtype: torch.dtype, may_tile: bool = True) -> Product:
+def fastest_product(device: torch.device, dtype: torch.dtype) -> Product:
     candidates: list[Product] = []
-    if device.type == "cpu" and has_onednn():
-        if may_tile and has_avx2_only() and dtype == torch.float32:
-            candidates.append(tiled_product)
-        candidates.append(onednn_product)
+    if device.type == "cpu":
+        if has_avx2_only() and dtype == torch.float32:
+            candidates.append(native_product)
+        if has_onednn():
+            candidates.append(onednn_product)
     elif device.type == "cuda" and dtype != torch.float32:
         candidates.append(gelu_inside_product)
     return next((product for product in candidates if _works(product, device, dtype)), plain_product)
@@ -85,11 +71,9 @@ def fastest_product(device: torch.device, dtype: torch.dtype, may_tile: bool = T
 
 @cache
 def _works(product: Product, device: torch.device, dtype: torch.dtype) -> bool:
-    x, weight, bias = (
-        random_values(*shape, device=device, dtype=dtype) for shape in ((AVX2_TILE, 64), (48, 64), (48,))
-    )
+    x, weight, bias = (random_values(*shape, device=device, dtype=dtype) for shape in ((19, 512), (48, 512), (48,)))
 
     def outputs(make: Product) -> Tensor:
-        return torch.cat([make(weight / 16, bias, True)(x), make(weight / 16, None, False)(x)])
+        return torch.cat([make(weight / 32, bias, True)(x), make(weight / 32, None, False)(x)])
 
     return agrees(product.__name__, lambda: outputs(product), outputs(plain_product), tolerance_of(dtype))

@@ -26,7 +26,6 @@ class T5Block:
     def __init__(self, shape: T5Settings, weights: Shards, kernels: Kernels, index: int) -> None:
         attention = t5_layout.self_attention_names("encoder", index)
         feed_forward = t5_layout.feed_forward_names("encoder", index)
-        self.kernels = kernels
         query = weights[attention.query] * math.sqrt(shape.head_size)  # the kernels divide by this, and T5 does not
         self.qkv = kernels.linear([query, weights[attention.key], weights[attention.value]])
         self.attend = kernels.attention(shape.head_size, with_bias=True)
@@ -44,7 +43,7 @@ class T5Block:
 
     def __call__(self, hidden: Tensor, qkv: Tensor, batch: Batch, bias: Tensor) -> tuple[Tensor, Tensor]:
         """All that follows the product `self.qkv`. Gives the residual stream and the next block's input."""
-        hidden, normed = self.middle_norm(hidden, self.attention_out(self.kernels.pad(self.attend(qkv, batch, bias))))
+        hidden, normed = self.middle_norm(hidden, self.attention_out(self.attend(qkv, batch, bias)))
         return self.last_norm(hidden, self.down(self.gate(self.gate_and_up(normed))))
 
 
@@ -67,15 +66,15 @@ class T5Encoder(Batcher):
 
     def layers(self, batch: Batch, firsts_only: bool = False, watch: Watch | None = None) -> Iterator[Tensor]:
         """As `Encoder.layers`, but each layer is normalised, so that the last one is the encoder's output."""
-        words = self.kernels.pad(self.words.index_select(0, batch.ids).float())
+        words = self.words.index_select(0, batch.ids).float()
         hidden, normed = self.first_norm(words, torch.zeros_like(words, dtype=self.kernels.product_dtype))
-        yield normed[: len(batch.ids)]
+        yield normed
         for number, block in enumerate(self.blocks, 1):
-            qkv = block.qkv(normed)[: len(batch.ids)].unflatten(1, (3, self.shape.heads, -1))
+            qkv = block.qkv(normed).unflatten(1, (3, self.shape.heads, -1))
             if watch:
                 watch(number, qkv)
             hidden, normed = block(hidden, qkv, batch, self.bias)
-            yield batch.firsts(normed) if firsts_only and number == len(self.blocks) else normed[: len(batch.ids)]
+            yield batch.firsts(normed) if firsts_only and number == len(self.blocks) else normed
 
     def encode(self, batch: Batch) -> Tensor:
         """(tokens, hidden), in fp32."""

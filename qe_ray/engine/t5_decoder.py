@@ -78,7 +78,7 @@ class _Loader:
         self._shape, self._weights, self._kernels, self._device = shape, weights, kernels, kernels.device
         # On a CPU the decoder stays in fp32: it is a small share of the work, and its errors reach the score directly.
         self.dtype = torch.float32 if self._device.type == "cpu" else kernels.dtype
-        self._product = fastest_product(self._device, self.dtype, may_tile=False)
+        self._product = fastest_product(self._device, self.dtype)
 
     def linear(self, *names: str) -> Linear:
         parts = [self._weights[name].to(self._device, self.dtype) for name in names]

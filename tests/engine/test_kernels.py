@@ -63,11 +63,22 @@ def test_native_norm(native, device, dtype, pre_norm):
     assert_close(operand, normed, dtype)
 
 
-@pytest.mark.parametrize(("rows", "padded"), [(1, 48), (48, 48), (56, 96), (145, 192), (193, 384)])
-def test_tiled_product_pads_few_rows_less(native, rows, padded):
-    assert rows + products.rows_to_fill_tiles(rows) == padded
-    x, weight, bias = random_values(padded, 64), random_values(80, 64) / 8, random_values(80)
-    assert_close(products.tiled_product(weight, bias, False)(x), x.double() @ weight.double().T + bias, torch.float32)
+@pytest.mark.parametrize(("outputs", "inputs"), [(80, 64), (51, 240), (16, 300), (32, 4096)])
+@pytest.mark.parametrize("rows", [0, 1, 6, 7, 300])
+def test_native_product(native, rows, outputs, inputs):
+    x, weight, bias = (
+        random_values(inputs, rows).T,
+        random_values(outputs, inputs) / inputs**0.5,
+        random_values(outputs),
+    )
+    exact = x.double() @ weight.double().T
+    assert_close(products.native_product(weight, None, False)(x), exact, torch.float32, atol=2e-6)
+    assert_close(products.native_product(weight, bias, True)(x), functional.gelu(exact + bias), torch.float32, 3e-6)
+
+
+def test_avx2_gets_the_native_product(native, monkeypatch):
+    monkeypatch.setattr(products, "has_avx2_only", lambda: True)
+    assert products.fastest_product(torch.device("cpu"), torch.float32) is products.native_product
 
 
 def test_machine_code_is_reused_unless_it_is_damaged(native, tmp_path, monkeypatch):
@@ -113,7 +124,7 @@ model, *texts = json.load(sys.stdin)
 print(json.dumps([qe_ray.Scorer(model, device="cpu", precision=p).score(*texts).tolist() for p in ("fp32", "int8")]))
 """
 NO_PRIVATE_OPERATORS = """
-torch.ops.mkldnn._linear_pointwise = torch.ops.mkldnn._convolution_pointwise = torch.ops.onednn.qlinear_pointwise = None
+torch.ops.mkldnn._linear_pointwise = torch.ops.onednn.qlinear_pointwise = None
 sys.modules["llvmlite"] = None
 """
 

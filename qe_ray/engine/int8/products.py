@@ -48,7 +48,7 @@ def to_panels(matrix: Tensor, steps: Tensor, biases: Tensor) -> RoundedWeights:
 
 def float_product(weights: RoundedWeights, gelu: bool) -> Layer:
     """The same whole numbers, multiplied in fp32. It is right on any processor, and no faster than fp32."""
-    product = fastest_product(torch.device("cpu"), torch.float32, may_tile=False)
+    product = fastest_product(torch.device("cpu"), torch.float32)
     multiply = product(weights.matrix().float(), None, False)
 
     def layer(x: Rounded) -> Tensor:

@@ -1,6 +1,6 @@
-"""The exact sums of an integer product, for a few rows and one panel of weights.
+"""The sums of a product, for a few rows and one panel of weights. With integers they are exact.
 
-One instruction of AVX-512 VNNI takes a group of four bytes, or of two 16-bit numbers, multiplies it by 16 such
+A *group* of inputs is one float, two 16-bit numbers or four bytes. One instruction of AVX-512 VNNI multiplies it by 16
 groups of weights, and adds the results to 16 sums. With AVX2 alone that takes two instructions for 16-bit numbers, and
 three for bytes. The first of those three can overflow unless the bytes hold at most 7 bits.
 
@@ -13,8 +13,10 @@ group keeps the multipliers as busy as the adders. The sums in brackets need a b
 Of the last two terms, one depends on the row alone (`pair_rows`) and the other on the weights alone (`sums_of_zeros`).
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -33,6 +35,8 @@ from qe_ray.engine.native.language import (
     Variable,
     require_whole_vectors,
 )
+
+_FLOATS_IN_A_RUN = 256  # a single run of 4,096 additions would round four times as badly
 
 
 class Panel(NamedTuple):
@@ -60,9 +64,12 @@ class Panel(NamedTuple):
 def tile_sums(
     rows: Sequence[Pointer], weights: Pointer, panel: Panel, each_step: Callable[[], None] = lambda: None
 ) -> list[list[Value]]:
-    """For each row, a vector for each 16 outputs. The pointers address whole groups, as int32."""
+    """For each row, a vector for each 16 outputs. The pointers address whole groups, so integers are seen as int32."""
+    if panel.dtype.is_floating_point and panel.groups > _FLOATS_IN_A_RUN:
+        return _sums_of_runs(rows, weights, panel, each_step)
     code, columns = weights.code, range(0, panel.outputs, LANES)
-    sums = [[Variable(code.constant(0, WORDS)) for _ in columns] for _ in rows]
+    zero = code.constant(0.0) if panel.dtype.is_floating_point else code.constant(0, WORDS)
+    sums = [[Variable(zero) for _ in columns] for _ in rows]
 
     def weights_of(group: Value) -> list[Value]:
         return [(weights + group * panel.outputs)[column] for column in columns]
@@ -90,6 +97,18 @@ def tile_sums(
         each_step()
         add_group(group)
     return [[total.value for total in row_sums] for row_sums in sums]
+
+
+def _sums_of_runs(
+    rows: Sequence[Pointer], weights: Pointer, panel: Panel, each_step: Callable[[], None]
+) -> list[list[Value]]:
+    code, run = weights.code, panel._replace(groups=math.gcd(panel.groups, _FLOATS_IN_A_RUN))
+    totals = [[Variable(code.constant(0.0)) for _ in range(0, panel.outputs, LANES)] for _ in rows]
+    for start in code.range(0, panel.groups, run.groups):
+        sums = tile_sums([row + start for row in rows], weights + start * panel.outputs, run, each_step)
+        for total, vector in zip(chain(*totals), chain(*sums), strict=True):
+            total.value += vector
+    return [[total.value for total in row_totals] for row_totals in totals]
 
 
 @cache
@@ -127,14 +146,17 @@ def pair_rows(
         row_terms.set_item(row, total.value.across(Value.__add__))
 
 
-def _add_products(total: Variable, unsigned: Value, signed: Value, panel: Panel) -> None:
-    if features().get("avx512vnni"):
+def _add_products(total: Variable, inputs: Value, weights: Value, panel: Panel) -> None:
+    """Among bytes, the inputs are unsigned and the weights signed."""
+    if panel.dtype.is_floating_point:
+        total.value += inputs * weights
+    elif features().get("avx512vnni"):
         instruction = "vpdpbusd" if panel.has_bytes else "vpdpwssd"
-        total.value = signed.code.intrinsic(f"llvm.x86.avx512.{instruction}.512", WORDS, total.value, unsigned, signed)
+        total.value = inputs.code.intrinsic(f"llvm.x86.avx512.{instruction}.512", WORDS, total.value, inputs, weights)
     elif panel.has_bytes:
-        total.value += unsigned.dot_bytes(signed).dot_halves(signed.code.constant(1, HALVES))
+        total.value += inputs.dot_bytes(weights).dot_halves(inputs.code.constant(1, HALVES))
     else:
-        total.value += unsigned.dot_halves(signed)
+        total.value += inputs.dot_halves(weights)
 
 
 def _add_codes(left: Value, right: Value, panel: Panel) -> Value:

@@ -1,5 +1,6 @@
 """How a product is cut up. A task is one panel of weights for some rows, and a tile is a few of those rows."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -12,6 +13,7 @@ from qe_ray.engine.native.language import LANES, Code, Pointer, Value, Variable
 from qe_ray.engine.native.memory import empty
 from qe_ray.engine.native.sums import Panel, tile_sums
 
+_TASK_BYTES = 2 << 20  # of rows at most, so that they stay in the cache from one panel to the next
 _TASKS_PER_THREAD = 8  # at least, so that none waits long for the last
 
 
@@ -21,8 +23,8 @@ def run_in_tiles(
     """Gives the result of `kernel(code, x, weights, result, rows, task_rows, panels, *others)`."""
     rows, panels, tile_size = x.shape[0], weights.shape[0], _tile_size(panel)
     result = empty(rows, panels * panel.outputs)
-    parts = -(-_TASKS_PER_THREAD * torch.get_num_threads() // panels)
-    task_rows = -(-rows // (parts * tile_size)) * tile_size
+    parts = math.ceil(max(_TASKS_PER_THREAD * torch.get_num_threads() / panels, x.nbytes / _TASK_BYTES))
+    task_rows = max(1, math.ceil(rows / (parts * tile_size))) * tile_size
     arguments = (x, weights, result, rows, task_rows, panels, *others)
     kernel(panels * parts, *arguments, scratch=tile_size * panel.outputs, panel=panel, **constants)
     return result
@@ -58,4 +60,6 @@ def sums_of_task(
 
 def _tile_size(panel: Panel) -> int:
     """The rows that are multiplied together. Each has two registers of sums, and the operands need some too."""
-    return 8 if features().get("avx512f") else 4
+    if features().get("avx512f"):
+        return 8
+    return 6 if panel.dtype.is_floating_point else 4

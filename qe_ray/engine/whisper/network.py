@@ -32,11 +32,7 @@ class _Loader:
             torch.zeros(len(weight)) if name.endswith("k_proj") else self.weights[f"{name}.bias"]
             for name, weight in zip(names, weights, strict=True)
         ]
-        return self.unpadded(self.kernels.linear(weights, biases, gelu))
-
-    def unpadded(self, layer: Linear) -> Linear:
-        """The layer for any number of rows, although a kernel may need a round number."""
-        return lambda rows: layer(self.kernels.pad(rows))[: len(rows)]
+        return self.kernels.linear(weights, biases, gelu)
 
     def norm(self, name: str) -> Norm:
         return self.kernels.norm(self.fp32(f"{name}.weight"), self.fp32(f"{name}.bias"), _NORM_EPS, pre_norm=True)
@@ -90,7 +86,7 @@ class Network:
         self.text_positions = load.fp32("model.decoder.embed_positions.weight")
         self.decoder_norm = load.norm_before(decoder, 0)
         self.decoder_blocks = [_DecoderBlock(load, decoder, index) for index in range(decoder.layers)]
-        self.output = load.unpadded(kernels.linear([self.words]))
+        self.output = kernels.linear([self.words])
 
     def bytes_per_window(self, beams: int) -> int:
         """The most memory that a window's keys and values take while it is decoded."""
