@@ -41,16 +41,17 @@ def test_native_rounding_is_sylvesters_rotation_to_half_a_step(native, width, bi
     deviations[3] = 0
     assert rounding.fastest_rounding(width, bits) is rounding.round_natively
     codes, steps, chosen = rounding.round_natively(deviations + centres[nearer], centres, factors, bits)
-    assert (codes - 128.0).abs().max() == 2 ** (bits - 1) - 1
+    assert (codes.float() - rounding.ZERO).abs().max() == 2 ** (bits - 1) - 1
     expected = ((deviations * factors).view(-1, len(hadamard)) @ hadamard).view(11, width)
     assert chosen.tolist() == nearer.tolist()
-    assert (((codes - 128.0) * steps[:, None] - expected).abs() <= 0.501 * steps[:, None]).all()
+    assert (((codes.float() - rounding.ZERO) * steps[:, None] - expected).abs() <= 0.501 * steps[:, None]).all()
 
 
 @pytest.mark.parametrize(
     ("product", "bits", "inputs"),
     [
         (products.native_product, 7, 144),
+        (products.native_product, 7, 148),  # 1 group is left over after the twos
         (products.native_product, 8, 144),
         (products.native_product, 10, 144),
         (products.paired_product, 7, 128),  # 2 groups are left over after the threes
@@ -73,11 +74,14 @@ def test_products_are_exact_on_the_whole_range(native, product, bits, inputs, ro
     if not runs_here.get(product, True):
         pytest.skip("this processor lacks the kind of VNNI that it needs")
     generator, limit = torch.Generator().manual_seed(rows), 2 ** (bits - 1)
-    codes = (128 + torch.randint(1 - limit, limit, (rows, inputs), generator=generator)).to(rounding.code_type(bits))
+    values = torch.randint(1 - limit, limit, (rows, inputs), generator=generator)
     matrix = torch.randint(1 - limit, limit, (192, inputs), generator=generator).to(rounding.weight_type(bits))
+    if bits <= 8:  # the sums that could overflow 16 bits
+        values[0], matrix[0], matrix[1] = limit - 1, limit - 1, 1 - limit
+    codes = (rounding.ZERO + values).to(rounding.code_type(bits))
     x = rounding.Rounded(codes, random_values(rows).abs() * 80 / limit**2, torch.arange(rows, dtype=torch.int32) % 2)
     weights = products.to_panels(matrix, random_values(192).abs() / 200, random_values(2, 192))
-    sums = ((codes.long() - 128) @ matrix.long().T).double()
+    sums = (values @ matrix.long().T).double()
     expected = sums * weights.steps * x.steps[:, None] + weights.biases[x.centres.long()]
     torch.testing.assert_close(product(weights, False)(x).double(), expected, rtol=1e-6, atol=1e-6)
     torch.testing.assert_close(product(weights, True)(x).double(), functional.gelu(expected), rtol=1e-6, atol=2e-4)
@@ -92,7 +96,10 @@ def test_avx2_is_enough_for_an_integer_product(native, bits):
 def test_the_trial_sees_bytes_overflow(native, monkeypatch, product):
     if any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni")):
         pytest.skip("this processor has VNNI")
-    monkeypatch.setattr(rounding, "bits_in_a_byte", lambda: 8)
+    for module in ("int8.rounding", "native.products"):
+        monkeypatch.setattr(f"qe_ray.engine.{module}.bits_in_a_byte", lambda: 8)
+    for module in ("int8.products", "native.sums"):
+        monkeypatch.setattr(f"qe_ray.engine.{module}.ZERO", 128)
     assert products._works(product, products.PANEL, 256, 7, False)
     assert not products._works(product, products.PANEL, 256, 8, False)
 

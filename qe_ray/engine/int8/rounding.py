@@ -10,7 +10,6 @@ from torch import Tensor
 from qe_ray.engine.products import has_avx2_only
 from qe_ray.engine.trial import agrees, random_values
 
-ZERO = 128  # the byte that stands for 0; processors multiply unsigned inputs by signed weights
 TELLING_CHANNELS = 256  # enough to tell which centre is nearer; either would give a right result
 
 
@@ -39,6 +38,9 @@ def bits_in_a_byte() -> int:
     """The most that this processor multiplies exactly as bytes. Without VNNI, two products of 8 bits can overflow."""
     has_wide_vnni = torch.cpu.get_capabilities().get("avx512_vnni") and not has_avx2_only()
     return 8 if has_wide_vnni or has_narrow_vnni_only() else 7
+
+
+ZERO = 2 ** (bits_in_a_byte() - 1)  # the code that stands for 0; processors multiply unsigned inputs by signed weights
 
 
 def code_type(bits: int) -> torch.dtype:

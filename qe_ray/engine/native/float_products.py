@@ -17,7 +17,7 @@ def layer(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
         weight = functional.pad(weight, (0, 0, 0, missing))
     panels = weight.unflatten(0, (-1, LANES)).transpose(1, 2).contiguous()
     biases = None if bias is None else functional.pad(bias, (0, missing))
-    panel = Panel(LANES, inputs, torch.float32, paired_groups=0)
+    panel = Panel(LANES, inputs, torch.float32)
 
     def multiply(x: Tensor) -> Tensor:
         result = run_in_tiles(_multiply, x.contiguous(), panels, biases, panel=panel)

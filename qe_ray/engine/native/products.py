@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from qe_ray.engine.int8.rounding import Rounded
+from qe_ray.engine.int8.rounding import Rounded, bits_in_a_byte
 from qe_ray.engine.native import functions
 from qe_ray.engine.native.compiler import Kernel, features
 from qe_ray.engine.native.functions import row_tasks, rows_of_task
@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 
 
 def layer(weights: RoundedWeights, gelu: bool, paired: bool) -> Layer:
-    """The module `sums` says what a paired product is."""
+    """The module `sums` says what paired and doubled groups are."""
     if paired and not features().get("avx512vnni"):
         raise NotImplementedError("Without AVX-512 VNNI, a product has no adders to spare.")
     panels, groups, width, _ = weights.panels.shape
     require_whole_vectors(width)
-    panel = Panel(width, groups, weights.panels.dtype, groups - groups % 3 if paired else 0)
+    panel = Panel(width, groups, weights.panels.dtype)
+    if paired:
+        panel = panel._replace(paired_groups=groups - groups % 3)
+    elif panel.has_bytes and bits_in_a_byte() == 7:
+        panel = panel._replace(doubled_groups=groups - groups % 2)
     matrix, offsets = weights.panels.view(torch.int32), torch.empty(panels * width, dtype=torch.int32)
     zeros = row_of_zeros(panel)
     sums_of_zeros(panels, zeros, matrix, offsets, panel=panel)

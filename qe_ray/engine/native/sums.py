@@ -2,7 +2,8 @@
 
 A *group* of inputs is one float, two 16-bit numbers or four bytes. One instruction of AVX-512 VNNI multiplies it by 16
 groups of weights, and adds the results to 16 sums. With AVX2 alone that takes two instructions for 16-bit numbers, and
-three for bytes. The first of those three can overflow unless the bytes hold at most 7 bits.
+three for bytes. The first of those three adds in 16 bits, and can overflow unless the bytes hold at most 7 bits. Those
+leave room to add two groups' results before they are widened, so *doubled* groups take five instructions for two.
 
 A *paired* product takes the groups in threes, and applies Winograd's identity (1968) to the first two:
 
@@ -45,7 +46,8 @@ class Panel(NamedTuple):
     outputs: int
     groups: int  # of inputs
     dtype: torch.dtype
-    paired_groups: int  # the first ones, which are taken in threes
+    paired_groups: int = 0  # the first ones, which are taken in threes
+    doubled_groups: int = 0  # or else in twos
 
     @property
     def has_bytes(self) -> bool:
@@ -53,7 +55,7 @@ class Panel(NamedTuple):
 
     @property
     def steps(self) -> int:
-        return self.groups - self.paired_groups * 2 // 3
+        return self.groups - self.paired_groups * 2 // 3 - self.doubled_groups // 2
 
     @property
     def zeros(self) -> int:
@@ -81,19 +83,26 @@ def tile_sums(
             for total, vector in zip(row_sums, vectors, strict=True):
                 _add_products(total, codes, vector, panel)
 
-    def add_pair(group: Value) -> None:
+    def add_two_groups(group: Value) -> None:
         firsts, seconds = weights_of(group), weights_of(group + 1)
         for row, row_sums in zip(rows, sums, strict=True):
             x0, x1 = row.item(group).spread(), row.item(group + 1).spread()
             for total, w0, w1 in zip(row_sums, firsts, seconds, strict=True):
-                _add_products(total, _add_codes(x0, w1, panel), _add_codes(x1, w0, panel), panel)
+                if panel.paired_groups:
+                    _add_products(total, _add_codes(x0, w1, panel), _add_codes(x1, w0, panel), panel)
+                else:
+                    total.value += _widened(x0.dot_bytes(w0) + x1.dot_bytes(w1))
 
     if panel.paired_groups:
         for group in code.range(0, panel.paired_groups, 3):
             each_step()
-            add_pair(group)
+            add_two_groups(group)
             add_group(group + 2)
-    for group in code.range(panel.paired_groups, panel.groups):
+    if panel.doubled_groups:
+        for group in code.range(0, panel.doubled_groups, 2):
+            each_step()
+            add_two_groups(group)
+    for group in code.range(panel.paired_groups + panel.doubled_groups, panel.groups):
         each_step()
         add_group(group)
     return [[total.value for total in row_sums] for row_sums in sums]
@@ -154,9 +163,13 @@ def _add_products(total: Variable, inputs: Value, weights: Value, panel: Panel) 
         instruction = "vpdpbusd" if panel.has_bytes else "vpdpwssd"
         total.value = inputs.code.intrinsic(f"llvm.x86.avx512.{instruction}.512", WORDS, total.value, inputs, weights)
     elif panel.has_bytes:
-        total.value += inputs.dot_bytes(weights).dot_halves(inputs.code.constant(1, HALVES))
+        total.value += _widened(inputs.dot_bytes(weights))
     else:
         total.value += inputs.dot_halves(weights)
+
+
+def _widened(halves: Value) -> Value:
+    return halves.dot_halves(halves.code.constant(1, HALVES))
 
 
 def _add_codes(left: Value, right: Value, panel: Panel) -> Value:

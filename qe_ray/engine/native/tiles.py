@@ -62,4 +62,6 @@ def _tile_size(panel: Panel) -> int:
     """The rows that are multiplied together. Each has two registers of sums, and the operands need some too."""
     if features().get("avx512f"):
         return 8
-    return 6 if panel.dtype.is_floating_point else 4
+    if panel.dtype.is_floating_point:
+        return 6
+    return 3 if panel.doubled_groups else 4
