@@ -117,14 +117,15 @@ def export(peer: str, model: CometModel, exports: Path) -> Path:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     example = (torch.tensor([[0, 5, 6, 2], [0, 5, 2, 1]]), torch.tensor([[1, 1, 1, 1], [1, 1, 1, 0]]))
+    any_size = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
     with quiet_lightning(), torch.no_grad():
+        program = torch.export.export(Scores().eval(), example, dynamic_shapes=(any_size, any_size))
         if library == "openvino":
             import openvino
 
-            openvino.save_model(openvino.convert_model(Scores().eval(), example_input=example), path, False)
+            openvino.save_model(openvino.convert_model(program), path, compress_to_fp16=False)
         else:
-            axes = {name: {0: "batch", 1: "length"} for name in ("ids", "mask")}
-            torch.onnx.export(Scores().eval(), example, str(path), input_names=[*axes], dynamic_axes=axes, dynamo=False)
+            torch.onnx.export(program, f=path, verbose=False)
     return path
 
 
