@@ -17,6 +17,7 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="",
     AWS_EC2_METADATA_DISABLED="true",
+    OMP_WAIT_POLICY="passive",  # spinning threads would starve the other process of tests
     PYTHONPATH=str(Path(__file__).parents[1]),  # Ray's workers import the tests' engines
 )
 
@@ -24,6 +25,14 @@ from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of Ray spend much of their time waiting, so `make test` runs the others beside them."""
+    for item in items:
+        waits_for_ray = item.path.parent.name in ("cluster", "scoring")
+        item.add_marker(pytest.mark.xdist_group("ray" if waits_for_ray else "others"))
 
 
 @pytest.fixture(scope="session")
