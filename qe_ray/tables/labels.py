@@ -61,6 +61,11 @@ def texts_of(column: pa.ChunkedArray) -> pl.Series:
     return pl.Series(as_text(column)).fill_null("")
 
 
+def without_typography(column: pa.ChunkedArray) -> pl.Series:
+    """Texts without what editors and exports change: spaces, quotation marks, dashes and the form of accents."""
+    return texts_of(column).str.normalize("NFKC").str.replace_all(r"[\s\p{Quotation_Mark}\p{Dash}]", "")
+
+
 def label_texts(column: pa.ChunkedArray, name: str, where: Where, blank: str | None = None) -> pl.Series:
     """The column's values without stray spaces. An empty one is refused, unless `blank` gives it a label."""
     texts = texts_of(column).str.strip_chars()

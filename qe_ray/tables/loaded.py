@@ -14,7 +14,7 @@ from qe_ray.formatting import counted
 from qe_ray.tables.columns import LANGUAGES, Wanted, fold, missing_column
 from qe_ray.tables.flags import table_flags
 from qe_ray.tables.inputs import Input
-from qe_ray.tables.labels import Labels, label_texts, language_pairs, numbered
+from qe_ray.tables.labels import Labels, label_texts, language_pairs, numbered, without_typography
 from qe_ray.tables.languages import language
 from qe_ray.tables.locations import Location
 from qe_ray.tables.metrics import Metric, MetricLike, Names, as_names, resolve_metrics, wanted_with
@@ -165,9 +165,16 @@ class LoadedTable:
     @cached_property
     def sources(self) -> np.ndarray | None:
         """A number for each row's language pair, doc_id and src_text. None if the table has neither of the last two."""
-        if self.has("src_text"):
-            return numbered(self.pairs.codes, self.doc_ids, self.table["src_text"])
-        return numbered(self.pairs.codes, self.doc_ids) if self.has("doc_id") else None
+        if not self.has("src_text"):
+            return numbered(self.pairs.codes, self.doc_ids) if self.has("doc_id") else None
+        sources = numbered(self.pairs.codes, self.doc_ids, self.table["src_text"])
+        if not self.has("doc_id") or self.doc_ids_tell_apart(sources):
+            return sources
+        # Systems' files often differ in typography. Where doc_id numbers the segments, that must not split one.
+        first_rows = pl.Series(sources).arg_unique().to_numpy()
+        texts = numbered(without_typography(self.table["src_text"].take(first_rows)))
+        merged = numbered(self.pairs.codes, self.doc_ids, texts[sources])
+        return merged if self.doc_ids_tell_apart(merged) else sources
 
     @property
     def required_sources(self) -> np.ndarray:

@@ -73,6 +73,17 @@ def test_systems_tell_a_repeated_source_apart(document):
     assert picked(table) == list("4567")
 
 
+@pytest.mark.parametrize("respelled", ["It’s a café – mine.", "It's a cafe\u0301 - mine.", " It's\xa0a café - mine.\r"])
+def test_typography_does_not_split_a_numbered_segment(respelled):
+    sources = ["It's a café - mine.", respelled, THANKS, THANKS]
+    assert picked(candidates(sources, doc_id=[1, 1, 2, 2])) == list("13")
+
+
+@pytest.mark.parametrize("sources", [["Yes.", "Yes!"], ["It's me.", "It’s me.", THANKS]])
+def test_similar_segments_of_a_document_stay_apart(sources):
+    assert len(picked(candidates(sources, doc_id=["talk"] * len(sources)))) == len(sources)
+
+
 def test_samples_of_one_system_compete():
     assert picked(candidates(list("abcdd"), tgt_system=["model"] * 5)) == list("0124")
 
