@@ -76,6 +76,12 @@ def test_native_product(native, rows, outputs, inputs):
     assert_close(products.native_product(weight, bias, True)(x), functional.gelu(exact + bias), torch.float32, 3e-6)
 
 
+@pytest.mark.parametrize("shape", [(3, 48), (64,), (2, 3, 64)])
+def test_native_product_refuses_other_rows_than_its_own(native, shape):
+    with pytest.raises(ValueError, match="rows of 64 values"):
+        products.native_product(random_values(16, 64), None, False)(random_values(*shape))
+
+
 def test_avx2_gets_the_native_product(native, monkeypatch):
     monkeypatch.setattr(products, "has_avx2_only", lambda: True)
     assert products.fastest_product(torch.device("cpu"), torch.float32) is products.native_product

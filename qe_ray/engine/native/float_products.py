@@ -20,6 +20,8 @@ def layer(weight: Tensor, bias: Tensor | None, gelu: bool) -> Linear:
     panel = Panel(LANES, inputs, torch.float32)
 
     def multiply(x: Tensor) -> Tensor:
+        if x.shape[1:] != (inputs,):
+            raise ValueError(f"This layer takes rows of {inputs} values, not a tensor of shape {tuple(x.shape)}.")
         result = run_in_tiles(_multiply, x.contiguous(), panels, biases, panel=panel)
         if missing:
             result = result[:, :outputs].contiguous()
