@@ -13,6 +13,8 @@ import pytest
 import qe_ray
 from benchmarks.spoken import RATE, sound_file, spoken
 from qe_ray import UserError
+from qe_ray.models.whisper import WhisperModel
+from qe_ray.options import ModelOptions
 from tests.audio import Pace, embedded
 from tests.helpers import Checksum
 
@@ -203,3 +205,11 @@ def test_no_earlier_column_is_lost():
 def test_what_cannot_work_is_refused(options, message):
     with pytest.raises(UserError, match=message):
         qe_ray.transcribe({"audio": [sound_file(np.zeros(RATE))]}, **{"model": TINY} | options)
+
+
+def test_features_of_another_whisper_are_refused(tmp_path):
+    for name, file in WhisperModel(TINY, ModelOptions(), beams=1).files.items():
+        shutil.copyfile(file, tmp_path / name)
+    (tmp_path / "preprocessor_config.json").write_text('{"feature_size": 128}')
+    with pytest.raises(UserError, match="does not give the 80 mel bins"):
+        qe_ray.transcribe({"audio": [sound_file(np.zeros(RATE))]}, model=tmp_path)

@@ -21,6 +21,7 @@ CONFIG, GENERATION, FEATURES = "config.json", "generation_config.json", "preproc
 TOKENIZER = "tokenizer.json"
 
 _MOST_BEAMS = 20
+_USUAL_MEL_BINS = 80
 _TOKENS_PER_CLIP = 625  # when units are sized, a clip counts as this many tokens of text
 _OUR_CODES = {"jw": "jv"}  # Whisper's language codes that differ from ours
 
@@ -40,6 +41,11 @@ class WhisperModel(PackedModel):
         repo = repository(name)
         self.shape, self.special = _read_settings(name, repo)
         self.files = {file: repo.get(file) for file in (CONFIG, GENERATION, FEATURES, TOKENIZER)} | weight_files(repo)
+        if read_config(self.files[FEATURES]).get("feature_size", _USUAL_MEL_BINS) != self.shape.mel_bins:
+            raise UserError(
+                f"The {FEATURES} of {name} does not give the {self.shape.mel_bins} mel bins that its network reads. "
+                "Copy that file from the Whisper that the model started from."
+            )
         read_shards(self.files).require(self.shape.weight_shapes())
         super().__init__(options, 2 * self.shape.flops_per_window / _TOKENS_PER_CLIP)
         self.name = hub_id(repo, shard_digests(self.files)[0]) or name
