@@ -14,7 +14,6 @@ group keeps the multipliers as busy as the adders. The sums in brackets need a b
 Of the last two terms, one depends on the row alone (`pair_rows`) and the other on the weights alone (`sums_of_zeros`).
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
@@ -111,12 +110,20 @@ def tile_sums(
 def _sums_of_runs(
     rows: Sequence[Pointer], weights: Pointer, panel: Panel, each_step: Callable[[], None]
 ) -> list[list[Value]]:
-    code, run = weights.code, panel._replace(groups=math.gcd(panel.groups, _FLOATS_IN_A_RUN))
+    code = weights.code
     totals = [[Variable(code.constant(0.0)) for _ in range(0, panel.outputs, LANES)] for _ in rows]
-    for start in code.range(0, panel.groups, run.groups):
+
+    def add_run(start: Value | int, length: int) -> None:
+        run = panel._replace(groups=length)
         sums = tile_sums([row + start for row in rows], weights + start * panel.outputs, run, each_step)
         for total, vector in zip(chain(*totals), chain(*sums), strict=True):
             total.value += vector
+
+    rest = panel.groups % _FLOATS_IN_A_RUN
+    for start in code.range(0, panel.groups - rest, _FLOATS_IN_A_RUN):
+        add_run(start, _FLOATS_IN_A_RUN)
+    if rest:
+        add_run(panel.groups - rest, rest)
     return [[total.value for total in row_totals] for row_totals in totals]
 
 
