@@ -40,7 +40,9 @@ def bits_in_a_byte() -> int:
     return 8 if has_wide_vnni or has_narrow_vnni_only() else 7
 
 
-ZERO = 2 ** (bits_in_a_byte() - 1)  # the code that stands for 0; processors multiply unsigned inputs by signed weights
+# The code that stands for 0, since processors multiply unsigned inputs by signed weights. Without VNNI, codes stay
+# under 128, so that four products fit 16 bits.
+ZERO = 2 ** (bits_in_a_byte() - 1)
 
 
 def code_type(bits: int) -> torch.dtype:

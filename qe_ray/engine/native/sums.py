@@ -14,7 +14,7 @@ group keeps the multipliers as busy as the adders. The sums in brackets need a b
 Of the last two terms, one depends on the row alone (`pair_rows`) and the other on the weights alone (`sums_of_zeros`).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -82,25 +82,25 @@ def tile_sums(
             for total, vector in zip(row_sums, vectors, strict=True):
                 _add_products(total, codes, vector, panel)
 
-    def add_two_groups(group: Value) -> None:
+    def operands_of_two(group: Value) -> Iterator[tuple[Variable, Value, Value, Value, Value]]:
+        """Each sum, with its x₀, w₀, x₁ and w₁ from this group and the next."""
         firsts, seconds = weights_of(group), weights_of(group + 1)
         for row, row_sums in zip(rows, sums, strict=True):
             x0, x1 = row.item(group).spread(), row.item(group + 1).spread()
             for total, w0, w1 in zip(row_sums, firsts, seconds, strict=True):
-                if panel.paired_groups:
-                    _add_products(total, _add_codes(x0, w1, panel), _add_codes(x1, w0, panel), panel)
-                else:
-                    total.value += _widened(x0.dot_bytes(w0) + x1.dot_bytes(w1))
+                yield total, x0, w0, x1, w1
 
     if panel.paired_groups:
         for group in code.range(0, panel.paired_groups, 3):
             each_step()
-            add_two_groups(group)
+            for total, x0, w0, x1, w1 in operands_of_two(group):
+                _add_products(total, _add_codes(x0, w1, panel), _add_codes(x1, w0, panel), panel)
             add_group(group + 2)
     if panel.doubled_groups:
         for group in code.range(0, panel.doubled_groups, 2):
             each_step()
-            add_two_groups(group)
+            for total, x0, w0, x1, w1 in operands_of_two(group):
+                total.value += _widened(x0.dot_bytes(w0) + x1.dot_bytes(w1))
     for group in code.range(panel.paired_groups + panel.doubled_groups, panel.groups):
         each_step()
         add_group(group)
