@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from qe_ray.engine.int8.rounding import ZERO, Rounded, code_type, has_narrow_vnni_only, largest_code, weight_type
-from qe_ray.engine.products import fastest_product, has_avx2_only, has_onednn
+from qe_ray.engine.products import has_avx2_only, has_onednn, plain_product
 from qe_ray.engine.trial import agrees, random_values
 
 _log = logging.getLogger(__name__)
@@ -48,8 +48,7 @@ def to_panels(matrix: Tensor, steps: Tensor, biases: Tensor) -> RoundedWeights:
 
 def float_product(weights: RoundedWeights, gelu: bool) -> Layer:
     """The same whole numbers, multiplied in fp32. It is right on any processor, and no faster than fp32."""
-    product = fastest_product(torch.device("cpu"), torch.float32)
-    multiply = product(weights.matrix().float(), None, False)
+    multiply = plain_product(weights.matrix().float(), None, False)
 
     def layer(x: Rounded) -> Tensor:
         result = multiply(x.codes.float().sub_(ZERO)).mul_(weights.steps).mul_(x.steps[:, None])
