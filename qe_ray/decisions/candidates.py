@@ -25,6 +25,7 @@ def candidate_groups(loaded: LoadedTable) -> np.ndarray:
         return sources
     _refuse_unused_id(loaded, sources)
     if loaded.has("tgt_system"):
+        _refuse_edited_source(loaded, sources)
         sources = _split_by_occurrence(sources, loaded.systems.codes)
     if (repeated := _repeated_source(sources)) is not None:
         raise UserError(
@@ -48,6 +49,19 @@ def _refuse_unused_id(loaded: LoadedTable, sources: np.ndarray) -> None:
                 f"{_last_place(loaded, sources, repeated)} occurs under more than one {name}, and one pick for them "
                 f"all would shift the later lines. Pass --column doc_id={name}."
             )
+
+
+def _refuse_edited_source(loaded: LoadedTable, sources: np.ndarray) -> None:
+    """If no system has two rows for any doc_id, then doc_id numbers the segments, and each should have one text."""
+    if not loaded.has("doc_id") or "" in loaded.doc_ids:
+        return
+    rows = pl.DataFrame({"segment": loaded.groups, "system": loaded.systems.codes, "source": sources})
+    if rows.n_unique(["segment", "system"]) == len(rows):
+        row = rows.select((pl.col("source") != pl.col("source").first().over("segment")).arg_max()).item()
+        raise UserError(
+            f"{loaded.where(row)}: src_text differs from that of an earlier row with the doc_id {loaded.doc_ids[row]}, "
+            "and a pick for each text would shift the later lines. Make the texts the same, or the doc_ids different."
+        )
 
 
 def _split_by_occurrence(sources: np.ndarray, systems: np.ndarray) -> np.ndarray:

@@ -35,7 +35,10 @@ class Labels(NamedTuple):
 
 
 def numbered(*columns: np.ndarray | pl.Series | pa.ChunkedArray) -> np.ndarray:
-    """For each row, a number that stands for its values in these columns. Arrow columns are compared as text."""
+    """For each row, a number that stands for its values in these columns, counted in order of first appearance.
+
+    Arrow columns are compared as text.
+    """
     numbers, _ = _encoded(columns[0])
     for column in columns[1:]:
         codes, distinct = _encoded(column)
@@ -62,8 +65,9 @@ def texts_of(column: pa.ChunkedArray) -> pl.Series:
 
 
 def without_typography(column: pa.ChunkedArray) -> pl.Series:
-    """Texts without what editors and exports change: spaces, quotation marks, dashes and the form of accents."""
-    return texts_of(column).str.normalize("NFKC").str.replace_all(r"[\s\p{Quotation_Mark}\p{Dash}]", "")
+    """Texts with one form of what editors and exports change: accents, quotation marks, dashes and spaces."""
+    texts = texts_of(column).str.replace_all(r"[\p{Quotation_Mark}`\u00b4]", "'").str.normalize("NFKC")
+    return texts.str.replace_all(r"\p{Dash}+", "-").str.replace_all(r"[\s\p{Format}]", "")
 
 
 def label_texts(column: pa.ChunkedArray, name: str, where: Where, blank: str | None = None) -> pl.Series:

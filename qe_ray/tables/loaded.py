@@ -164,17 +164,23 @@ class LoadedTable:
 
     @cached_property
     def sources(self) -> np.ndarray | None:
-        """A number for each row's language pair, doc_id and src_text. None if the table has neither of the last two."""
+        """A number for each row's language pair, doc_id and src_text. None if the table has neither of the last two.
+
+        Systems' copies of a text often differ in typography. If a doc_id's texts differ only so, they are one source.
+        """
         if not self.has("src_text"):
             return numbered(self.pairs.codes, self.doc_ids) if self.has("doc_id") else None
         sources = numbered(self.pairs.codes, self.doc_ids, self.table["src_text"])
         if not self.has("doc_id") or self.doc_ids_tell_apart(sources):
             return sources
-        # Systems' files often differ in typography. Where doc_id numbers the segments, that must not split one.
         first_rows = pl.Series(sources).arg_unique().to_numpy()
-        texts = numbered(without_typography(self.table["src_text"].take(first_rows)))
-        merged = numbered(self.pairs.codes, self.doc_ids, texts[sources])
-        return merged if self.doc_ids_tell_apart(merged) else sources
+        texts = without_typography(self.table["src_text"].take(first_rows))
+        spellings = pl.DataFrame(
+            {"pair": self.pairs.codes[first_rows], "doc_id": self.doc_ids[first_rows], "text": texts}
+        )
+        is_one_segment = pl.col("text").n_unique() == 1
+        merged = pl.when(is_one_segment).then(pl.col("source").min()).otherwise("source").over("pair", "doc_id")
+        return numbered(spellings.with_row_index("source").select(merged).to_series())[sources]
 
     @property
     def required_sources(self) -> np.ndarray:

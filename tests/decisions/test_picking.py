@@ -73,13 +73,21 @@ def test_systems_tell_a_repeated_source_apart(document):
     assert picked(table) == list("4567")
 
 
-@pytest.mark.parametrize("respelled", ["It’s a café – mine.", "It's a cafe\u0301 - mine.", " It's\xa0a café - mine.\r"])
+@pytest.mark.parametrize(
+    "respelled", ["It\u2019s a café \u2013 mine.", "It`s a cafe\u0301 -- mine.", "\ufeff It's\xa0a café - mine.\r"]
+)
 def test_typography_does_not_split_a_numbered_segment(respelled):
-    sources = ["It's a café - mine.", respelled, THANKS, THANKS]
-    assert picked(candidates(sources, doc_id=[1, 1, 2, 2])) == list("13")
+    sources = ["It's a café - mine.", respelled, THANKS, THANKS, MORNING, MORNING]
+    assert picked(candidates(sources, doc_id=[1, 1, 2, 2, 2, 2])) == list("135")
 
 
-@pytest.mark.parametrize("sources", [["Yes.", "Yes!"], ["It's me.", "It’s me.", THANKS]])
+def test_a_numbered_segment_with_two_texts_is_refused():
+    table = candidates([THANKS, THANKS, "Yes.", "Yes"], doc_id=[1, 1, 2, 2], tgt_system=list("abab"))
+    with pytest.raises(UserError, match=r"row 4: src_text differs .* doc_id 2"):
+        picked(table)
+
+
+@pytest.mark.parametrize("sources", [["Yes.", "Yes!"], ["-5", "5"], ["It's me.", "It\u2019s me.", THANKS]])
 def test_similar_segments_of_a_document_stay_apart(sources):
     assert len(picked(candidates(sources, doc_id=["talk"] * len(sources)))) == len(sources)
 
