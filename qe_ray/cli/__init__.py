@@ -73,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     arguments = vars(build_parser().parse_args(words or ["--help"]))
     command, handler = arguments.pop("command"), arguments.pop("handler")
-    atexit.register(gc.freeze)  # or the garbage collector would go through every library's objects at exit
+    atexit.register(_skip_last_collection)
     with console.attached():
         try:
             with _ShortCommand() if _loads_no_model(command, arguments) else nullcontext():
@@ -106,6 +106,15 @@ def _loads_no_model(command: str, arguments: dict[str, Any]) -> bool:
     if command == "score" and "model" in arguments:
         return all(name.rpartition("=")[2].startswith(JUDGE_PREFIXES) for name in arguments["model"])
     return command in _WITHOUT_A_MODEL
+
+
+def _skip_last_collection() -> None:
+    """At exit, the garbage collector would go through every library's objects.
+
+    Those built with nanobind need it, or they print a list of leaks. One is Triton, which a GPU's kernels use.
+    """
+    if not any(metaclass.__module__ == "nanobind" for metaclass in type.__subclasses__(type)):
+        gc.freeze()
 
 
 def _discard_output() -> None:

@@ -29,6 +29,13 @@ def test_results_are_utf8_whatever_the_locale(rated_file, cli, encoding):
     assert done.stdout.decode() == cli("evaluate", rated_file)[1]
 
 
+def test_triton_prints_nothing_at_exit(rated_file):
+    pytest.importorskip("triton")
+    program = "import sys, triton; from qe_ray.cli import main; sys.exit(main())"
+    done = subprocess.run([sys.executable, "-c", program, "evaluate", rated_file], capture_output=True, check=True)
+    assert b"leaked" not in done.stderr
+
+
 @pytest.mark.parametrize("name", [name for name in qe_ray.__all__ if not name.endswith("Error")])
 def test_help_shows_every_keyword(name):
     public = getattr(qe_ray, name)
