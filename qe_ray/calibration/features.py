@@ -8,7 +8,7 @@ import polars as pl
 
 from qe_ray.calibration.agreement import agreement
 from qe_ray.calibration.variants import SCALE
-from qe_ray.tables.labels import numbered, texts_of
+from qe_ray.tables.labels import numbered, texts_of, with_composed_accents
 from qe_ray.tables.loaded import LoadedTable
 
 # Each kind of feature, with the columns that it reads.
@@ -54,7 +54,7 @@ def features_of(loaded: LoadedTable, columns: Collection[str]) -> Features:
         if "tgt_system" in columns:
             features[Feature("system mean", position)] = _system_leads(quantiles, loaded)
     if "tgt_text" in columns:
-        translations = texts_of(loaded.table["tgt_text"])
+        translations = with_composed_accents(texts_of(loaded.table["tgt_text"]))
         agreements = np.log(agreement(translations, sources) + _AGREEMENT_FLOOR)
         characters = translations.str.strip_chars().str.len_chars().to_numpy()
         lengths = _relative_lengths(characters, sources)

@@ -1,5 +1,6 @@
 """Columns of labels (languages, ids, systems) as numbers, counted in order of first appearance."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -62,6 +63,14 @@ def _encoded(column: np.ndarray | pl.Series | pa.ChunkedArray) -> tuple[np.ndarr
 def texts_of(column: pa.ChunkedArray) -> pl.Series:
     """Any column as text. A null becomes the empty text."""
     return pl.Series(as_text(column)).fill_null("")
+
+
+def with_composed_accents(texts: pl.Series) -> pl.Series:
+    """In NFC. That is slow, so only texts with a combining mark or the vowel of a split Korean syllable are changed."""
+    rows = texts.str.contains(r"[\p{Mark}\u1161-\u1175]").arg_true()
+    if rows.is_empty():
+        return texts
+    return texts.clone().scatter(rows, [unicodedata.normalize("NFC", text) for text in texts.gather(rows)])
 
 
 def without_typography(column: pa.ChunkedArray) -> pl.Series:

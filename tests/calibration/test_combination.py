@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -60,6 +62,18 @@ def test_a_small_source_gives_every_pair_once_and_a_large_one_few(size, expected
     assert len(set(zip(preferred, other, strict=True))) == len(preferred) == 2 * expected
     assert (preferred > other).all()
     assert (preferred % 2 == other % 2).all()
+
+
+@pytest.mark.parametrize("letter", ["ü", "ệ", "й", "ガ", "한"])
+def test_a_system_that_saved_split_accents_scores_the_same(calibration, unseen, letter):
+    def saved_in(form):
+        rows = unseen.to_pylist()
+        for row in rows:
+            text = row["tgt_text"].replace("w", letter)
+            row["tgt_text"] = unicodedata.normalize(form, text) if row["tgt_system"] == "w" else text
+        return pa.Table.from_pylist(rows)
+
+    np.testing.assert_array_equal(combined(saved_in("NFD"), calibration), combined(saved_in("NFC"), calibration))
 
 
 def test_orders_unseen_systems_better_than_either_metric(calibration, unseen):
