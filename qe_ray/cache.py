@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import time
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import xxhash
 
 _CHECKSUM_BYTES = 16
+_UNUSED_SECONDS = 30 * 24 * 3600  # far longer than a job, which may have the file mapped
 
 
 def cache_folder() -> Path:
@@ -22,10 +24,11 @@ def cache_path(kind: str, key: object) -> Path:
 
 
 def write_cached(path: Path, pieces: Iterable[bytes]) -> None:
-    """The pieces, and then their checksum."""
+    """The pieces, and then their checksum. Files of the same kind that have long been unused are deleted."""
     draft, checksum = path.with_suffix(f".{uuid.uuid4().hex}.draft"), _checksum(path)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
+        _delete_unused(path.parent)
         for other in path.parent.glob(f"{path.name}.*.draft"):  # abandoned, or about to hold the same
             other.unlink(missing_ok=True)
         try:
@@ -49,9 +52,19 @@ def read_cached(path: Path, mapped: bool) -> memoryview | None:
             stored = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else file.read())
     except (OSError, ValueError):  # an empty file cannot be mapped
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # marks it as used, which reading does not on many disks
     content, checksum = stored[:-_CHECKSUM_BYTES], _checksum(path)
     checksum.update(content)
     return content if checksum.digest() == stored[-_CHECKSUM_BYTES:] else None
+
+
+def _delete_unused(folder: Path) -> None:
+    """Locks stay, since a process may hold an old one."""
+    for file in folder.iterdir():
+        with contextlib.suppress(OSError):
+            if file.suffix != ".lock" and file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                file.unlink()
 
 
 def _checksum(path: Path) -> xxhash.xxh3_128:

@@ -163,9 +163,9 @@ def test_batches_side_by_side_leave_the_callers_threads_as_they_were(threads):
 def test_the_cache_is_reused_and_mended(wide_model, texts, cache):
     expected = int8(wide_model).score(*texts)
     (file,) = (path for path in cache.iterdir() if not path.suffix)
-    whole, written = file.read_bytes(), file.stat().st_mtime_ns
+    whole, inode = file.read_bytes(), file.stat().st_ino
     np.testing.assert_array_equal(int8(wide_model).score(*texts), expected)
-    assert file.stat().st_mtime_ns == written
+    assert file.stat().st_ino == inode
     for damaged in (b"", whole[:9000], whole[:9000] + bytes([whole[9000] ^ 64]) + whole[9001:]):
         file.unlink()
         file.write_bytes(damaged)
