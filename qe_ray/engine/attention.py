@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import agrees, kernel_module, random_values, tolerance_of
@@ -19,6 +20,10 @@ Attention = Callable[..., Tensor]  # (qkv, batch), and perhaps a bias
 
 BIAS_MARGIN = 32  # the native kernel reads whole vectors, past a sequence's end
 
+# A decorator for whatever calls torch's own attention. On an H100 or a B200, torch would choose cuDNN's. That builds a
+# plan for each new shape, which few of our calls share. On a B200 it can also be wrong for one query (PyTorch #193893).
+without_cudnn = sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
 
 def bias_matrix(bias: Tensor, length: int) -> Tensor:
     """The bias of each (head, query, key) in a sequence of this length."""
@@ -26,6 +31,7 @@ def bias_matrix(bias: Tensor, length: int) -> Tensor:
     return bias[:, bias.shape[1] // 2 + places - places[:, None]]
 
 
+@without_cudnn
 def attend_by_length(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> Tensor:
     """In plain torch. Sequences of one length need no mask."""
     outputs = []
@@ -39,12 +45,14 @@ def attend_by_length(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> T
 
 
 def attend_flash(qkv: Tensor, batch: Batch) -> Tensor:
-    """In one launch, on a recent GPU and in half precision. It takes no bias."""
-    from torch.nn.attention.varlen import varlen_attn
+    """In one launch, on a recent GPU and in half precision. It takes no bias.
 
-    query, key, value = qkv.unbind(1)
-    attended = varlen_attn(query, key, value, batch.bounds, batch.bounds, batch.longest, batch.longest)
-    assert isinstance(attended, Tensor)
+    The public `varlen_attn` would choose cuDNN too, and takes seconds to import.
+    """
+    sequences = (batch.bounds, batch.bounds, batch.longest, batch.longest)
+    attended: Tensor = torch.ops.aten._flash_attention_forward(
+        *qkv.unbind(1), *sequences, dropout_p=0.0, is_causal=False, return_debug_mask=False
+    )[0]
     return attended.flatten(1)
 
 

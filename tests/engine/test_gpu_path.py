@@ -10,7 +10,8 @@ import torch
 
 from benchmarks.stand_ins import build_plain
 from benchmarks.traffic import bytes_per_token, meta_kernels
-from qe_ray import UserError, devices
+from qe_ray import Scorer, UserError, devices
+from qe_ray.engine import attention
 from qe_ray.engine.gpu import LAUNCH_OPTIONS
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import kernel_module
@@ -82,6 +83,38 @@ def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, 
     network = Network(checkpoint.settings, checkpoint.weights(), meta_kernels(fused=False), 100)
     encoded = network.encode(Batch.pack([[0, 5, 6, 2], [0, 2]], torch.device("meta"), 1))
     assert (encoded.sentences.shape, encoded.sentences.dtype) == ((2, 32), torch.float32)
+
+
+def test_this_torch_accepts_the_call_of_flash_attention():
+    """It is a private operator. If its arguments changed, a GPU would use another kernel without a word."""
+    batch = Batch.pack([[0] * 5, [0] * 3], torch.device("meta"), None)
+    assert attention.attend_flash(torch.empty(8, 3, 4, 64, device="meta", dtype=torch.half), batch).shape == (8, 256)
+
+
+@pytest.fixture
+def cudnn_allowed(monkeypatch):
+    """At each call of torch's attention, whether it could have chosen cuDNN's."""
+    answers, attend = [], torch.nn.functional.scaled_dot_product_attention
+
+    def watched(*arguments, **options):
+        answers.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(*arguments, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
+    return answers
+
+
+@pytest.mark.parametrize("engine", ["fast", "comet"])
+def test_scoring_never_lets_torch_choose_cudnn(comet, model, engine, cudnn_allowed):
+    Scorer(model, device="cpu", engine=engine).score(["a source"], ["a translation"])
+    assert set(cudnn_allowed) == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()  # for the caller's other models
+
+
+def test_whisper_never_lets_torch_choose_cudnn(transcribed_warbles, cudnn_allowed):
+    transcribed_warbles([4], "cpu", "fp32")
+    assert len(cudnn_allowed) > 10
+    assert not any(cudnn_allowed)
 
 
 def test_fusing_halves_the_traffic_between_products():

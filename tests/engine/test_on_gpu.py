@@ -1,7 +1,5 @@
 """Whole models on a real GPU, against the same models on the CPU."""
 
-import io
-
 import numpy as np
 import pytest
 import torch
@@ -10,7 +8,6 @@ from benchmarks.metricx_stand_in import build_random
 from benchmarks.stand_ins import build_plain
 from qe_ray import Scorer
 from qe_ray.engine import attention, products
-from qe_ray.options import ModelOptions
 
 SHARES_OF_SIGMA = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.15}
 
@@ -60,26 +57,11 @@ def test_a_second_run_gives_the_same_bits(family_model, texts):
     assert scorer.score(*texts).tolist() == scorer.score(*texts).tolist()
 
 
-def test_whisper_agrees_with_the_cpu(gpu, tmp_path):
-    import soundfile
-
-    from benchmarks import whisper_stand_in
-    from qe_ray.models.whisper import WhisperModel
-
-    def warble(seconds):
-        times, file = np.arange(seconds * 16_000) / 16_000, io.BytesIO()
-        soundfile.write(file, 0.5 * np.sin(2000 * times + 300 * np.sin(seconds * times)), 16_000, format="WAV")
-        return file.getvalue()
-
-    def transcribed(device, precision):
-        model = WhisperModel(str(tmp_path), ModelOptions(device=device, precision=precision), beams=3)
-        return model.load().predict({"audio": [warble(4), warble(35)], "src_lang": ["", "de"]})
-
-    whisper_stand_in.build_random(tmp_path, width=128)
-    exact = transcribed("cpu", "fp32")
+def test_whisper_agrees_with_the_cpu(gpu, transcribed_warbles):
+    exact = transcribed_warbles([4, 35], "cpu", "fp32")
     assert all(exact.extras["transcript"])
-    assert transcribed(gpu, "fp32").extras == exact.extras
-    np.testing.assert_allclose(transcribed(gpu, "fp16").scores, exact.scores, rtol=0.1)
+    assert transcribed_warbles([4, 35], gpu, "fp32").extras == exact.extras
+    np.testing.assert_allclose(transcribed_warbles([4, 35], gpu, "fp16").scores, exact.scores, rtol=0.1)
 
 
 def test_gelu_is_inside_the_product(gpu):

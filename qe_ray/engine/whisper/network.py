@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from qe_ray.engine.attention import without_cudnn
 from qe_ray.engine.kernels import Kernels, Norm
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.products import Linear
@@ -125,6 +126,7 @@ class Decoding:
                 projected = block.audio_keys_and_values(encoded).view(len(windows), -1, 2, self._heads, self._size)
                 audio[:, layer] = projected.permute(0, 2, 3, 1, 4)
 
+    @without_cudnn
     def step(self, tokens: Tensor) -> Tensor:
         """Gives each beam one more token, and returns the logits of the next: (beams,) -> (beams, vocabulary)."""
         network, beams, position = self._network, len(tokens), self._text[0].shape[-2]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from qe_ray.engine.attention import without_cudnn
 from qe_ray.engine.kernels import DTYPES
 from qe_ray.models.comet.checkpoint import Checkpoint
 from qe_ray.models.comet.settings import XCOMET
@@ -91,6 +92,7 @@ class CometEngine:
             prediction.extras["mqm_score"] = outputs["mqm_scores"]
         return prediction
 
+    @without_cudnn
     def _run(self, samples: list[dict[str, str]]) -> dict[str, list[Any]]:
         """The scores and each kind of metadata, in the samples' order. Rows of like length share a batch."""
         order = np.argsort([sum(map(len, sample.values())) for sample in samples])
