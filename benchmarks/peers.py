@@ -56,6 +56,7 @@ def load(peer: str, model: Any, precision: str, exports: Path) -> Score:
 
 
 def _unbabel_comet(model: CometModel, precision: str) -> Score:
+    from qe_ray.engine.attention import without_cudnn
     from qe_ray.engine.kernels import DTYPES
     from qe_ray.models.comet.unbabel_engine import SAMPLE_KEYS, import_comet, quiet_lightning
 
@@ -70,10 +71,12 @@ def _unbabel_comet(model: CometModel, precision: str) -> Score:
         keys = [SAMPLE_KEYS[field] for field in rows]
         samples = [dict(zip(keys, row, strict=True)) for row in zip(*rows.values(), strict=True)]
         gpus = int(model.device == "cuda")
-        # Its two loader processes cannot fill large batches on a fast GPU, so its best case has more.
-        loaders = max(2, cpu_count() - 2) if gpus and batch_size > SHIPPED_BATCH["unbabel-comet"] else None
+        predict, loaders = peer.predict, None
+        if gpus and batch_size > SHIPPED_BATCH["unbabel-comet"]:
+            # Its best case: two loader processes cannot fill large batches, and cuDNN would plan for each length.
+            predict, loaders = without_cudnn(predict), max(2, cpu_count() - 2)
         with quiet_lightning():
-            return np.array(peer.predict(samples, batch_size, gpus, progress_bar=False, num_workers=loaders).scores)
+            return np.array(predict(samples, batch_size, gpus, progress_bar=False, num_workers=loaders).scores)
 
     return score
 
@@ -82,10 +85,12 @@ def _sentence_transformers(model: SentenceModel, precision: str) -> Score:
     import torch
     from sentence_transformers import SentenceTransformer
 
+    from qe_ray.engine.attention import without_cudnn
     from qe_ray.engine.kernels import DTYPES
 
     peer = SentenceTransformer(str(model.files["modules.json"].parent), device=model.device).to(DTYPES[precision])
 
+    @without_cudnn
     def score(rows: Rows, batch_size: int) -> np.ndarray:
         sides = (peer.encode(list(texts), batch_size=batch_size, convert_to_tensor=True) for texts in rows.values())
         return torch.cosine_similarity(*(side.float() for side in sides)).cpu().numpy()
