@@ -67,7 +67,7 @@ def attend_natively(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> Te
 def fastest_attention(device: torch.device, dtype: torch.dtype, head_size: int, with_bias: bool) -> Attention:
     candidates: list[Attention] = [attend_natively]
     if device.type == "cuda" and dtype != torch.float32 and not with_bias:
-        candidates.insert(0, attend_flash)
+        candidates.append(attend_flash)  # its tiles are too large for sentences, but it needs no C compiler
     batch = Batch.pack([[0] * length for length in (70, 9, 9, 2)], device, pad_id=None)
     qkv = random_values(len(batch.ids), 3, 4, head_size, device=device, dtype=dtype)
     arguments: list[Any] = [qkv, batch]

@@ -70,9 +70,10 @@ def test_gelu_is_inside_the_product(gpu):
 
 def test_each_attention_serves_what_it_can(gpu, monkeypatch):
     choose = attention.fastest_attention.__wrapped__
-    assert choose(torch.device(gpu), torch.half, 64, with_bias=False) is attention.attend_flash
+    assert choose(torch.device(gpu), torch.half, 64, with_bias=False) is attention.attend_natively
     assert choose(torch.device(gpu), torch.half, 64, with_bias=True) is attention.attend_natively
     monkeypatch.delattr("qe_ray.engine.gpu.attention.kernel")
+    assert choose(torch.device(gpu), torch.half, 64, with_bias=False) is attention.attend_flash
     assert choose(torch.device(gpu), torch.half, 64, with_bias=True) is attention.attend_by_length
 
 

@@ -1,4 +1,6 @@
-"""Attention over packed sequences in one launch. Unlike flash attention, it takes a bias and fp32."""
+"""Attention over packed sequences in one launch. Unlike flash attention, it has tiles that suit sentences."""
+
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
@@ -7,21 +9,30 @@ from torch import Tensor
 from qe_ray.engine.gpu import LAUNCH_OPTIONS
 from qe_ray.engine.packing import Batch
 
-# A tile's queries and keys, by the bytes of a value. With larger tiles, fp32 spills its registers.
-_TILE_SHAPES = {2: (64, 32), 4: (32, 16)}
+
+class _Tiling(NamedTuple):
+    queries: int
+    keys: int
+    warps: int
+    stages: int
+
+
+# By the bytes of a value. With larger tiles, fp32 spills its registers.
+_TILINGS = {2: _Tiling(64, 32, 4, 2), 4: _Tiling(32, 16, 4, 2)}
 
 
 def attend(qkv: Tensor, batch: Batch, bias: Tensor | None) -> Tensor:
     """See the module `attention`."""
     tokens, _, heads, size = qkv.shape
     attended = qkv.new_empty(tokens, heads * size)
-    queries, keys = _TILE_SHAPES[qkv.itemsize]
+    queries, keys, warps, stages = _TILINGS[qkv.itemsize]
     tiles = triton.cdiv(batch.longest, queries)
     reach = 0 if bias is None else bias.shape[1] // 2
     padded_size = max(16, triton.next_power_of_2(size))
     grid = ((len(batch.bounds) - 1) * heads * tiles,)
     arguments = (qkv.contiguous(), batch.bounds, bias, attended, tiles, reach)
-    kernel[grid](*arguments, heads, size, padded_size, queries, keys, num_stages=2, **LAUNCH_OPTIONS)
+    constants = (heads, size, padded_size, queries, keys)
+    kernel[grid](*arguments, *constants, num_warps=warps, num_stages=stages, **LAUNCH_OPTIONS)
     return attended
 
 
