@@ -10,6 +10,8 @@ from tokenizers import Tokenizer
 from qe_ray.errors import UserError
 from qe_ray.models.protocol import Rows
 
+_FIRST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 512, 4096
+
 
 class Side(NamedTuple):
     """One text, with its special tokens."""
@@ -52,6 +54,16 @@ def _read(path: Path) -> Tokenizer:
         return Tokenizer.from_file(str(path))
     except Exception as error:  # it raises a bare Exception
         raise UserError(f"{path} is damaged ({error}). Download it again.") from error
+
+
+def growing_chunks(rows: Rows) -> list[Rows]:
+    """A GPU idles while the first is tokenised, so that one is small. Later ones last through the host's pauses."""
+    chunks: list[Rows] = []
+    count, start, size = len(next(iter(rows.values()))), 0, _FIRST_CHUNK_ROWS
+    while start < count:
+        chunks.append({name: values[start : start + size] for name, values in rows.items()})
+        start, size = start + size, min(2 * size, _MOST_CHUNK_ROWS)
+    return chunks
 
 
 def one_ahead[T, U](prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:

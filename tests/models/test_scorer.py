@@ -31,6 +31,12 @@ def test_half_precision_stays_close(model, texts, exact, precision):
     assert 0 < drift < 0.05 * exact.std()
 
 
+def test_rows_keep_their_order_through_chunks_of_every_size(model):
+    scorer, translations = Scorer(model, device="cpu"), [str(number) for number in range(12_000)]
+    expected = scorer.score(["x"] * 120, translations[::100])
+    np.testing.assert_allclose(scorer.score(["x"] * 12_000, translations)[::100], expected, atol=1e-5)
+
+
 def test_a_chunk_is_finished_only_after_the_next_has_started():
     events = []
 

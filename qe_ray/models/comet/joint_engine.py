@@ -12,10 +12,8 @@ from qe_ray.models.comet.settings import XCOMET
 from qe_ray.models.comet.spans import Span, decode_spans, mqm_score
 from qe_ray.models.comet.tokens import CometTokeniser, JointRow
 from qe_ray.models.explaining.attention import AttentionExplainer, comet_inputs
-from qe_ray.models.protocol import Prediction, Rows, in_chunks
-from qe_ray.models.tokens import one_ahead, one_behind
-
-_CHUNK_ROWS = 1024
+from qe_ray.models.protocol import Prediction, Rows
+from qe_ray.models.tokens import growing_chunks, one_ahead, one_behind
 
 # unbabel-comet's weights for the passes with the source, the reference and both, by their number.
 _SPAN_SHARES = {1: [1.0], 3: [0.1667, 0.3333, 0.5]}
@@ -31,7 +29,7 @@ class JointEngine:
 
     @torch.inference_mode()
     def predict(self, rows: Rows) -> Prediction:
-        chunks = in_chunks(rows, _CHUNK_ROWS)
+        chunks = growing_chunks(rows)
         prepared = one_ahead(self.tokeniser.joint_rows, chunks)
         started = (self._start(*chunk) for chunk in zip(chunks, prepared, strict=True))
         return Prediction.join(list(one_behind(started)))

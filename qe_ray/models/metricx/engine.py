@@ -14,11 +14,10 @@ from qe_ray.engine.transfers import Download
 from qe_ray.models.explaining.attention import AttentionExplainer, JointInput
 from qe_ray.models.metricx import SCORE_TOKEN, MetricXModel
 from qe_ray.models.metricx.tokens import MetricXTokeniser
-from qe_ray.models.protocol import Prediction, Rows, in_chunks
-from qe_ray.models.tokens import Side, one_ahead, one_behind
+from qe_ray.models.protocol import Prediction, Rows
+from qe_ray.models.tokens import Side, growing_chunks, one_ahead, one_behind
 
 _BEST, _WORST = 0, 25
-_CHUNK_ROWS = 4096
 
 
 class Network:
@@ -42,7 +41,7 @@ class MetricXEngine:
 
     @torch.inference_mode()
     def predict(self, rows: Rows) -> Prediction:
-        chunks = one_ahead(self.tokeniser.joined, in_chunks(rows, _CHUNK_ROWS))
+        chunks = one_ahead(self.tokeniser.joined, growing_chunks(rows))
         return Prediction.join(list(one_behind(map(self._start, chunks))))
 
     def explainer(self) -> AttentionExplainer:
