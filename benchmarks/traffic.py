@@ -21,9 +21,9 @@ LARGE = EncoderSettings("XLM-RoBERTa", 24, 1024, 16, 4096, 250002, 514, 1, 1e-5,
 
 
 @torch.library.custom_op("qe_ray_benchmarks::fused_norm", mutates_args=())
-def _fused_norm(residual: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
-    """Has the inputs and outputs of the Triton kernel, which cannot be launched on the meta device."""
-    return torch.empty_like(residual), torch.empty_like(residual, dtype=torch.half)
+def _fused_norm(residual: Tensor, update: Tensor) -> Tensor:
+    """Has the inputs and output of the Triton kernel after a post-norm sum. That cannot run on the meta device."""
+    return torch.empty_like(residual, dtype=torch.half)
 
 
 _fused_norm.register_fake(_fused_norm._init_fn)
@@ -40,7 +40,7 @@ class _FusedKernels(_UnfusedKernels):
         self.product = gelu_inside_product
 
     def norm(self, weight: Tensor, bias: Tensor, eps: float, pre_norm: bool) -> Norm:
-        return _fused_norm
+        return lambda residual, update: (_fused_norm(residual, update),) * 2
 
 
 def meta_kernels(fused: bool) -> Kernels:

@@ -1,7 +1,7 @@
 """BERT, XLM-R and the pre-norm XLM-R XL on packed tokens.
 
 Only products and attention run in the chosen precision. The residual stream and the norms stay in
-fp32, which more than halves the drift of bf16.
+fp32, which more than halves the drift of bf16. In fp16 a GPU may round the stream too: see `gpu.norm`.
 """
 
 from __future__ import annotations
@@ -94,7 +94,7 @@ class Encoder(Batcher):
         self.blocks = [Block(load, index) for index in range(depth)]
 
     def layers(self, batch: Batch, firsts_only: bool, watch: Watch | None = None) -> Iterator[Tensor]:
-        """The embeddings, then each layer. With `firsts_only` the top layer has a row for each sequence."""
+        """The embeddings, then each layer, in fp32 or fp16. With `firsts_only` the top has a row for each sequence."""
         words = self.words.index_select(0, batch.ids).float()
         hidden, normed = self.first_norm(words, self.positions.index_select(0, batch.positions))
         yield hidden

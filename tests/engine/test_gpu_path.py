@@ -32,8 +32,10 @@ from torch.testing import assert_close
 for dtype, width in itertools.product((torch.float32, torch.float16), (384, 1024)):
     (residual, update), (weight, bias) = random_values(2, 5, width), random_values(2, width)
     for pre_norm in (False, True):
-        arguments = (residual + 3, update.to(dtype), weight, bias, 1e-5, pre_norm, dtype)
-        assert_close(gpu.norm.add_and_norm(*arguments), norms.add_and_norm(*arguments))
+        stream = (residual + 3).to(torch.float32 if pre_norm else dtype)
+        others = (update.to(dtype), weight, bias, 1e-5, pre_norm, dtype)
+        hidden, operand = norms.add_and_norm(stream.float(), *others)
+        assert_close(gpu.norm.add_and_norm(stream, *others), (hidden.to(stream.dtype), operand))
     arguments = (residual + 3, update.to(dtype), weight, 1e-5, dtype)
     assert_close(gpu.t5.add_and_rms_norm(*arguments), t5_steps.add_and_rms_norm(*arguments))
 
@@ -77,10 +79,11 @@ def test_triton_kernels_compile(module, capability, half):
 
 
 @pytest.mark.parametrize("family", ["cometkiwi", "xcomet", "comet-qe"])
-def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, tmp_path, family):
+@pytest.mark.parametrize("fused", [False, True])
+def test_forward_pass_stays_on_the_device_and_never_waits_for_it(small_encoder, tmp_path, family, fused):
     """torch's meta device refuses a host tensor, and any read of a value."""
     checkpoint = open_model(build_plain(tmp_path, small_encoder, family), ModelOptions()).checkpoint
-    network = Network(checkpoint.settings, checkpoint.weights(), meta_kernels(fused=False), 100)
+    network = Network(checkpoint.settings, checkpoint.weights(), meta_kernels(fused), 100)
     encoded = network.encode(Batch.pack([[0, 5, 6, 2], [0, 2]], torch.device("meta"), 1))
     assert (encoded.sentences.shape, encoded.sentences.dtype) == ((2, 32), torch.float32)
 

@@ -24,10 +24,10 @@ def family_model(request, gpu, wide_encoder, tmp_path_factory):
     return build_plain(folder, wide_encoder, request.param)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", None])
 def test_each_family_agrees_with_the_cpu(family_model, texts, precision):
-    found = Scorer(family_model, device="cuda", precision=precision).score(*texts)
-    assert_agrees(found, Scorer(family_model, device="cpu").score(*texts), precision)
+    scorer = Scorer(family_model, device="cuda", precision=precision)
+    assert_agrees(scorer.score(*texts), Scorer(family_model, device="cpu").score(*texts), scorer.precision)
 
 
 def test_rows_keep_their_order_while_the_gpu_runs_ahead(family_model):
@@ -43,13 +43,15 @@ def test_default_precision_agrees_with_the_cpu(gpu, comet, wide_model, texts, en
     assert_agrees(found, Scorer(wide_model, device="cpu").score(*texts), "fp16")
 
 
-def test_explanations_agree_with_the_cpu(family_model, texts):
-    def weights(device):
-        explainer = Scorer(family_model, device=device, precision="fp32").engine.explainer()
+@pytest.mark.parametrize("precision", ["fp32", None])
+def test_explanations_agree_with_the_cpu(family_model, texts, precision):
+    def weights(scorer):
+        explainer = scorer.engine.explainer()
         rows = dict(zip(("src_text", "tgt_text"), texts, strict=True))
         return np.concatenate([row.weights for row in explainer.explain(rows, explainer.parts[-2:])])
 
-    assert_agrees(weights("cuda"), weights("cpu"), "fp32")
+    on_gpu = Scorer(family_model, device="cuda", precision=precision)
+    assert_agrees(weights(on_gpu), weights(Scorer(family_model, device="cpu")), on_gpu.precision)
 
 
 def test_a_second_run_gives_the_same_bits(family_model, texts):

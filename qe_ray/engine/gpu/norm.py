@@ -17,14 +17,18 @@ def add_and_norm(
     pre_norm: bool,
     dtype: torch.dtype,
 ) -> tuple[Tensor, Tensor]:
-    """See `norms.add_and_norm`. Without a bias it is an RMS norm, which does not centre either."""
+    """See `norms.add_and_norm`. Without a bias it is an RMS norm, which does not centre either.
+
+    In fp16, the stream of a post-norm encoder is the rounded operand itself, which halves the bytes that move.
+    bf16 is too coarse for that, and the sums of a pre-norm encoder can overflow fp16.
+    """
     rows, width = residual.shape
-    hidden = torch.empty_like(residual)
-    operand = torch.empty_like(residual, dtype=dtype) if pre_norm or dtype != torch.float32 else hidden
+    operand = torch.empty_like(residual, dtype=dtype)
+    hidden = torch.empty_like(residual, dtype=torch.float32) if pre_norm or dtype == torch.bfloat16 else None
     block = triton.next_power_of_2(width)
     tensors = (residual.contiguous(), update.contiguous(), weight, bias, hidden, operand)
     kernel[(rows,)](*tensors, eps, width, block, pre_norm, num_warps=min(max(block // 256, 1), 8), **LAUNCH_OPTIONS)
-    return hidden, operand
+    return operand if hidden is None else hidden, operand
 
 
 @triton.jit
@@ -44,7 +48,8 @@ def kernel(  # type: ignore[no-untyped-def]
     columns = tl.arange(0, block)
     inside = columns < width
     places = tl.program_id(0).to(tl.int64) * width + columns
-    total = tl.load(residual + places, inside, 0.0) + tl.load(update + places, inside, 0.0).to(tl.float32)
+    total = tl.load(residual + places, inside, 0.0).to(tl.float32)
+    total += tl.load(update + places, inside, 0.0).to(tl.float32)
     centred = total if bias is None else tl.where(inside, total - tl.sum(total, 0) / width, 0.0)
     scale = 1.0 / tl.sqrt(tl.sum(centred * centred, 0) / width + eps)
     normed = centred * scale * tl.load(weight + columns, inside)
@@ -53,5 +58,5 @@ def kernel(  # type: ignore[no-untyped-def]
     tl.store(operand + places, normed.to(operand.dtype.element_ty), inside)
     if pre_norm:
         tl.store(hidden + places, total, inside)
-    else:
+    elif hidden is not None:
         tl.store(hidden + places, normed, inside)

@@ -51,15 +51,15 @@ class Network:
         mixed, spans = None, None
         for number, hidden in enumerate(self.encoder.layers(batch, short_top)):
             if self.span_head and number == settings.span_layer:
-                spans = functional.linear(hidden, *self.span_head).softmax(1)
+                spans = functional.linear(hidden.float(), *self.span_head).softmax(1)
             if number not in self.shares:
                 continue
             if self.normalise:
-                hidden = _standardise(hidden, batch)
+                hidden = _standardise(hidden.float(), batch)
             if pool_first and not (short_top and number == self.depth):
                 hidden = batch.firsts(hidden)
             share = self.shares[number]
-            mixed = hidden * share if mixed is None else mixed.add_(hidden, alpha=share)
+            mixed = hidden.float() * share if mixed is None else mixed.add_(hidden, alpha=share)
         assert mixed is not None
         if pool_first:
             return Encoded(mixed, spans)

@@ -38,7 +38,7 @@ class AlignmentExplainer:
         def unit_states(batch: Batch) -> Sequence[Tensor]:
             """(layers, tokens, hidden) for each sequence. The layers above the highest one do not run."""
             numbered = enumerate(islice(self._encoder.layers(batch, firsts_only=False), max(layers) + 1))
-            kept = {number: functional.normalize(hidden) for number, hidden in numbered if number in layers}
+            kept = {number: functional.normalize(hidden.float()) for number, hidden in numbered if number in layers}
             return torch.stack([kept[layer] for layer in layers]).split(batch.bounds.diff().tolist(), dim=1)
 
         sides = self._tokeniser.sides([*rows["src_text"], *rows["tgt_text"]], offsets=True)

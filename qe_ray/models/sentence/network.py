@@ -36,7 +36,7 @@ class SentenceNetwork:
 
     def embed(self, batch: Batch) -> Tensor:
         (top,) = deque(self.encoder.layers(batch, firsts_only=self.pool_first), maxlen=1)
-        vectors = top if self.pool_first else batch.means(top)
+        vectors = top.float() if self.pool_first else batch.means(top.float())
         for affine, function in self.head:
             vectors = function(functional.linear(vectors, *affine) if affine else vectors)
         return vectors
