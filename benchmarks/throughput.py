@@ -184,9 +184,11 @@ class Contest:
         self.ask(turn, timed, two_rows, turn.batch)
         if not self.args.at_least:
             return 1
-        overhead = self.ask(turn, timed, two_rows, turn.batch).seconds
-        once = self.ask(turn, timed, rows, turn.batch).seconds
-        return math.ceil(1.1 * self.args.at_least / max(once - overhead, once / 4))
+        self.ask(turn, timed, rows, turn.batch)  # a GPU's libraries prepare for each shape when they first meet it
+        overhead, copies = self.ask(turn, timed, two_rows, turn.batch).seconds, 1
+        while (work := self.ask(turn, timed, rows, turn.batch, copies).seconds - overhead) < self.args.at_least / 10:
+            copies *= 3
+        return math.ceil(1.1 * self.args.at_least * copies / work)
 
     def measure(self, path: Path) -> list[dict]:
         rows, runs, ceilings = self.rows_of(path), defaultdict(list), defaultdict(list)
