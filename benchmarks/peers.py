@@ -56,7 +56,7 @@ def load(peer: str, model: Any, precision: str, exports: Path) -> Score:
 
 
 def _unbabel_comet(model: CometModel, precision: str) -> Score:
-    from qe_ray.engine.attention import without_cudnn
+    from qe_ray.engine.cudnn import without_cudnn
     from qe_ray.engine.kernels import DTYPES
     from qe_ray.models.comet.unbabel_engine import SAMPLE_KEYS, import_comet, quiet_lightning
 
@@ -85,7 +85,7 @@ def _sentence_transformers(model: SentenceModel, precision: str) -> Score:
     import torch
     from sentence_transformers import SentenceTransformer
 
-    from qe_ray.engine.attention import without_cudnn
+    from qe_ray.engine.cudnn import without_cudnn
     from qe_ray.engine.kernels import DTYPES
 
     peer = SentenceTransformer(str(model.files["modules.json"].parent), device=model.device).to(DTYPES[precision])

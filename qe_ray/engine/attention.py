@@ -11,18 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from qe_ray.engine.cudnn import without_cudnn
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import agrees, kernel_module, random_values, tolerance_of
 
 Attention = Callable[..., Tensor]  # (qkv, batch), and perhaps a bias
 
 BIAS_MARGIN = 32  # the native kernel reads whole vectors, past a sequence's end
-
-# A decorator for whatever calls torch's own attention. On an H100 or a B200, torch would choose cuDNN's. That builds a
-# plan for each new shape, which few of our calls share. On a B200 it can also be wrong for one query (PyTorch #193893).
-without_cudnn = sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def bias_matrix(bias: Tensor, length: int) -> Tensor:
@@ -47,7 +43,7 @@ def attend_by_length(qkv: Tensor, batch: Batch, bias: Tensor | None = None) -> T
 def attend_flash(qkv: Tensor, batch: Batch) -> Tensor:
     """In one launch, on a recent GPU and in half precision. It takes no bias.
 
-    The public `varlen_attn` would choose cuDNN too, and takes seconds to import.
+    The public `varlen_attn` would choose cuDNN (see the module `cudnn`), and takes seconds to import.
     """
     sequences = (batch.bounds, batch.bounds, batch.longest, batch.longest)
     attended: Tensor = torch.ops.aten._flash_attention_forward(

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from benchmarks.stand_ins import build_plain
 from benchmarks.traffic import bytes_per_token, meta_kernels
 from qe_ray import Scorer, UserError, devices
 from qe_ray.engine import attention
+from qe_ray.engine.cudnn import without_cudnn
 from qe_ray.engine.gpu import LAUNCH_OPTIONS
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.trial import kernel_module
@@ -112,6 +114,16 @@ def test_scoring_never_lets_torch_choose_cudnn(comet, model, engine, cudnn_allow
     Scorer(model, device="cpu", engine=engine).score(["a source"], ["a translation"])
     assert set(cudnn_allowed) == {False}
     assert torch.backends.cuda.cudnn_sdp_enabled()  # for the caller's other models
+
+
+def test_cudnn_stays_off_until_the_last_of_two_overlapping_calls_ends():
+    first, second = ExitStack(), ExitStack()
+    first.enter_context(without_cudnn)
+    second.enter_context(without_cudnn)
+    first.close()
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+    second.close()
+    assert torch.backends.cuda.cudnn_sdp_enabled()
 
 
 def test_whisper_never_lets_torch_choose_cudnn(transcribed_warbles, cudnn_allowed):

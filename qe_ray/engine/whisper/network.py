@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qe_ray.engine.attention import without_cudnn
+from qe_ray.engine.cudnn import without_cudnn
 from qe_ray.engine.kernels import Kernels, Norm
 from qe_ray.engine.packing import Batch
 from qe_ray.engine.products import Linear

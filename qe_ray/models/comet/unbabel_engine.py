@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qe_ray.engine.attention import without_cudnn
+from qe_ray.engine.cudnn import without_cudnn
 from qe_ray.engine.kernels import DTYPES
 from qe_ray.models.comet.checkpoint import Checkpoint
 from qe_ray.models.comet.settings import XCOMET
