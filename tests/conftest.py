@@ -29,10 +29,10 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of Ray spend much of their time waiting, so `make test` runs the others beside them."""
+    """The tests of Ray spend much of their time waiting, so `make test` runs other folders beside them."""
     for item in items:
         waits_for_ray = item.path.parent.name in ("cluster", "scoring")
-        item.add_marker(pytest.mark.xdist_group("ray" if waits_for_ray else "others"))
+        item.add_marker(pytest.mark.xdist_group("ray" if waits_for_ray else item.path.parent.name))
 
 
 @pytest.fixture(scope="session")
