@@ -30,7 +30,7 @@ def fastest_norm(device: torch.device, dtype: torch.dtype, width: int, eps: floa
     weight, bias = random_values(2, width, device=device) / 2
 
     def outputs(function: AddAndNorm) -> Tensor:
-        return torch.cat(function(residual, update.to(dtype), weight, bias, eps, pre_norm, dtype))
+        return torch.cat(function(residual, update.to(dtype), weight, bias, eps, pre_norm, dtype)).float()
 
     def fused() -> AddAndNorm:
         return kernel_module(device, "norm").add_and_norm

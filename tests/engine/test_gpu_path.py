@@ -41,6 +41,11 @@ for dtype, width in itertools.product((torch.float32, torch.float16), (384, 1024
     arguments = (residual + 3, update.to(dtype), weight, 1e-5, dtype)
     assert_close(gpu.t5.add_and_rms_norm(*arguments), t5_steps.add_and_rms_norm(*arguments))
 
+# The trial at load must accept the kernel, or a GPU would use plain torch without a word.
+norms.kernel_module = lambda device, name: gpu.norm
+for dtype, pre_norm in itertools.product((torch.float32, torch.float16), (False, True)):
+    assert norms.fastest_norm(torch.device("cpu"), dtype, 384, 1e-5, pre_norm) is gpu.norm.add_and_norm
+
 rows = 4 * random_values(3, 2 * 1100)
 assert_close(gpu.t5.gate(rows), t5_steps.gate(rows))
 

@@ -7,7 +7,7 @@ import torch
 from benchmarks.metricx_stand_in import build_random
 from benchmarks.stand_ins import build_plain
 from qe_ray import Scorer
-from qe_ray.engine import attention, products
+from qe_ray.engine import attention, norms, products
 
 SHARES_OF_SIGMA = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.15}
 
@@ -68,6 +68,12 @@ def test_whisper_agrees_with_the_cpu(gpu, transcribed_warbles):
 
 def test_gelu_is_inside_the_product(gpu):
     assert products.fastest_product(torch.device(gpu), torch.half) is products.gelu_inside_product
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("pre_norm", [False, True])
+def test_the_fused_norm_is_used(gpu, dtype, pre_norm):
+    assert norms.fastest_norm(torch.device(gpu), dtype, 1024, 1e-5, pre_norm) is not norms.add_and_norm
 
 
 def test_each_attention_serves_what_it_can(gpu, monkeypatch):
