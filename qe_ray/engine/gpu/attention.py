@@ -18,7 +18,7 @@ class _Tiling(NamedTuple):
 
 
 # By the bytes of a value. With larger tiles, fp32 spills its registers.
-_TILINGS = {2: _Tiling(64, 32, 4, 2), 4: _Tiling(32, 16, 4, 2)}
+_TILINGS = {2: _Tiling(64, 32, 4, 3), 4: _Tiling(32, 16, 4, 2)}
 
 
 def attend(qkv: Tensor, batch: Batch, bias: Tensor | None) -> Tensor:
