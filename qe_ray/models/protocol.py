@@ -204,9 +204,14 @@ class UtilityModel(Protocol):
     def load_for_mbr(self) -> UtilityEngine: ...
 
 
-def in_chunks(rows: Rows, size: int) -> list[Rows]:
-    count = len(next(iter(rows.values())))
-    return [{name: values[at : at + size] for name, values in rows.items()} for at in range(0, count, size)]
+def in_chunks(rows: Rows, size: int, first_size: int | None = None) -> list[Rows]:
+    """With `first_size`, the chunks start at that many rows and double until they have `size`."""
+    chunks: list[Rows] = []
+    count, start, step = len(next(iter(rows.values()))), 0, first_size or size
+    while start < count:
+        chunks.append({name: values[start : start + step] for name, values in rows.items()})
+        start, step = start + step, min(2 * step, size)
+    return chunks
 
 
 def fingerprint(*parts: str | bytes) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from qe_ray.errors import UserError
-from qe_ray.models.protocol import Rows
+from qe_ray.models.protocol import Rows, in_chunks
 
 _FIRST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 512, 4096
 
@@ -58,12 +58,7 @@ def _read(path: Path) -> Tokenizer:
 
 def growing_chunks(rows: Rows) -> list[Rows]:
     """A GPU idles while the first is tokenised, so that one is small. Later ones last through the host's pauses."""
-    chunks: list[Rows] = []
-    count, start, size = len(next(iter(rows.values()))), 0, _FIRST_CHUNK_ROWS
-    while start < count:
-        chunks.append({name: values[start : start + size] for name, values in rows.items()})
-        start, size = start + size, min(2 * size, _MOST_CHUNK_ROWS)
-    return chunks
+    return in_chunks(rows, _MOST_CHUNK_ROWS, _FIRST_CHUNK_ROWS)
 
 
 def one_ahead[T, U](prepare: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
